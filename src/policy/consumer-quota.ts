@@ -1,0 +1,99 @@
+import { activeLimits, type LimitRecord, type RecordRules } from "./active-limits.js";
+import { addressKey, type Call } from "./call.js";
+import { isLimited, limitedQuotaOf, type Quota, quotaOf } from "./counting.js";
+import type { FailOpenStores } from "./fail-open-stores.js";
+import type { Identity } from "./identity.js";
+import { anonymousMessage, consumerMessage, unidentifiedMessage } from "./messages.js";
+import type { Observer } from "./observer.js";
+import { limitsFrom, UNLIMITED } from "./periods.js";
+import { allowed, refused, type Verdict } from "./verdict.js";
+
+export interface ConsumerRules extends RecordRules {
+  readonly enabled: boolean;
+  readonly anonymousPerHour: number;
+  readonly unknownPerMinute: number;
+}
+
+export interface Records {
+  /** Undefined until the records have loaded. It is the same array for as long as the Consumer's records are. */
+  of(consumerId: string): readonly LimitRecord[] | undefined;
+}
+
+export const COUNT_ONLY: Quota = quotaOf(
+  "served",
+  limitsFrom(() => UNLIMITED),
+);
+
+export function consumerSubject(consumerId: string): string {
+  return `consumer:${consumerId}`;
+}
+
+/** The commercial quota: by Consumer, or by address when the caller is not one. */
+export class ConsumerQuota {
+  private readonly anonymous: Quota;
+  private readonly unidentified: Quota;
+  private readonly worked = new WeakMap<readonly LimitRecord[], { quota: Quota; from: number; until: number }>();
+
+  constructor(
+    private readonly rules: ConsumerRules,
+    private readonly records: Records,
+    private readonly stores: FailOpenStores,
+    private readonly observer: Observer,
+    private readonly now: () => number,
+  ) {
+    this.anonymous = limitedQuotaOf("served", { hour: rules.anonymousPerHour });
+    this.unidentified = limitedQuotaOf("served", { minute: rules.unknownPerMinute });
+  }
+
+  check(call: Call, identity: Identity): Promise<Verdict> {
+    if (identity.kind === "consumer") return this.checkConsumer(identity.consumerId);
+    return identity.kind === "unknown" ? this.checkUnidentified(call) : this.checkAnonymous(call, identity);
+  }
+
+  private async checkConsumer(consumerId: string): Promise<Verdict> {
+    const subject = consumerSubject(consumerId);
+    const quota = this.quotaFor(consumerId);
+    const tally = await this.stores.take(subject, quota);
+    if (tally.admitted) return allowed("consumer", tally.usages, tally.usages.find(isLimited));
+    return refused({ limiter: "consumer", subject, quota, tally }, ({ window }) => consumerMessage(consumerId, window));
+  }
+
+  private quotaFor(consumerId: string): Quota {
+    const records = this.records.of(consumerId);
+    if (records === undefined) {
+      // The defaults would be wrong for a Consumer that has records.
+      this.observer.failedOpen("records");
+      return COUNT_ONLY;
+    }
+    const now = this.now();
+    const worked = this.worked.get(records);
+    if (worked !== undefined && worked.from <= now && now < worked.until) return worked.quota;
+    const { limits, until } = activeLimits(records, now, this.rules);
+    const quota = quotaOf("served", limits);
+    this.worked.set(records, { quota, from: now, until });
+    return quota;
+  }
+
+  private async checkAnonymous(call: Call, identity: Identity): Promise<Verdict> {
+    const verdict = await this.checkAddress(call, "anonymous", this.anonymous);
+    // A 429 would hide from a client that its token has expired, and it would never renew it.
+    return verdict.kind === "refused" && identity.kind === "failed" ? { ...verdict, obpAnswer: identity } : verdict;
+  }
+
+  private async checkUnidentified(call: Call): Promise<Verdict> {
+    const verdict = await this.checkAddress(call, "identity", this.unidentified);
+    if (verdict.kind === "allowed") this.observer.failedOpen("identity");
+    return verdict;
+  }
+
+  private async checkAddress(call: Call, limiter: "anonymous" | "identity", quota: Quota): Promise<Verdict> {
+    if (call.client?.exempt) return allowed(limiter, [], undefined);
+    const subject = `${limiter === "anonymous" ? "anonymous" : "unidentified"}:${addressKey(call)}`;
+    const tally = await this.stores.take(subject, quota);
+    if (tally.admitted) return allowed(limiter, tally.usages, tally.usages[0]);
+    return refused(
+      { limiter, subject, quota, tally },
+      limiter === "anonymous" ? anonymousMessage : unidentifiedMessage,
+    );
+  }
+}

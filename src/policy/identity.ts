@@ -1,0 +1,31 @@
+import type { Credential } from "./call.js";
+import type { Refused } from "./verdict.js";
+
+export type Identity =
+  | { readonly kind: "consumer"; readonly consumerId: string }
+  | { readonly kind: "anonymous" }
+  /** OBP rejected the credential, with this answer. */
+  | { readonly kind: "failed"; readonly status: number; readonly body: string }
+  /** OBP gave no answer in time. `queued`: the look-up had to wait behind others. */
+  | { readonly kind: "unknown"; readonly queued: boolean };
+
+export const ANONYMOUS: Identity = { kind: "anonymous" };
+
+/** One call's need to know who a credential belongs to. */
+export interface Inquiry {
+  /** The client's address, which OBP checks a gateway's token against. */
+  readonly address: string | undefined;
+  readonly waitMs: number;
+  /** Asked just before a look-up would go to OBP. A refusal stops it. */
+  veto(): Promise<Refused | undefined>;
+  /** Told of the look-up that this call caused, even if the call has stopped waiting for it. */
+  lookedUp(identity: Identity): Promise<void>;
+}
+
+/** OBP's answers about credentials. Neither method fails. */
+export interface Identities {
+  /** From this replica's memory. */
+  known(credential: Credential, address: string | undefined): Identity | undefined;
+  /** From the other replicas, or else from OBP. */
+  find(credential: Credential, inquiry: Inquiry): Promise<Identity | Refused>;
+}

@@ -1,0 +1,14 @@
+import type { Refused } from "./verdict.js";
+
+export const FAIL_OPEN_CAUSES = ["redis", "records", "identity", "error"] as const;
+export type FailOpenCause = (typeof FAIL_OPEN_CAUSES)[number];
+
+/** Hears what the limiters do, for the log and the metrics. */
+export interface Observer {
+  /** A call went on without the check that it should have had. */
+  failedOpen(cause: FailOpenCause): void;
+  /** A call was over a limit. In `shadow` it was served all the same. */
+  tripped(refusal: Refused, mode: Enforcement): void;
+}
+
+export type Enforcement = "enforce" | "shadow";
