@@ -1,0 +1,39 @@
+import { type Call, SIGNAL_SCOPE } from "../policy/call.js";
+import type { RouteTable } from "../routes/route-table.js";
+import { gatewayAccount, loginAccount } from "./accounts.js";
+import type { Certificates } from "./certificates.js";
+import { channelName } from "./channel-name.js";
+import type { ClientAddresses } from "./client-address.js";
+import { readCredential } from "./credentials.js";
+import type { HeaderEdits, HttpRequest } from "./http-request.js";
+
+export interface ReadCall extends Call {
+  readonly edits: HeaderEdits | undefined;
+}
+
+/** Turns a request into what the limiters need to know of it. No I/O. */
+export class CallReader {
+  constructor(
+    private readonly routes: RouteTable,
+    private readonly addresses: ClientAddresses,
+    private readonly certificates: Certificates,
+  ) {}
+
+  read(request: HttpRequest): ReadCall {
+    const { route, channel } = this.routes.match(request.method, request.path);
+    const client = this.addresses.of(request);
+    const { headers, credential, edits } = readCredential(request, client?.address, this.certificates);
+    let account: string | undefined;
+    if (route.login !== undefined) account = loginAccount(route.login, headers, request.body);
+    else if (credential?.fromGateway) account = gatewayAccount(headers);
+    const signals = route.scope === SIGNAL_SCOPE || route.deletesChannel;
+    return {
+      route,
+      client,
+      credential,
+      account,
+      channel: signals ? channelName(channel, request.body) : undefined,
+      edits,
+    };
+  }
+}

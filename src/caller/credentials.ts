@@ -1,0 +1,124 @@
+import { hash } from "node:crypto";
+import type { Credential } from "../policy/call.js";
+import type { Certificates } from "./certificates.js";
+import type { HeaderEdits, HttpRequest } from "./http-request.js";
+
+/** Spelt as every build of OBP accepts them. */
+const CREDENTIAL_HEADERS = [
+  "Authorization",
+  "DirectLogin",
+  "DAuth",
+  "SIWE",
+  "Consent-JWT",
+  "Consent-Id",
+  "Consumer-Key",
+  "PSD2-CERT",
+  "TPP-Signature-Certificate",
+].map((spelling) => ({ spelling, name: spelling.toLowerCase() }));
+
+const OUTRANKED_BY_CONSENT = ["authorization", "directlogin", "dauth", "siwe"];
+
+/** Envoy shows a repeated header joined by commas and a bad byte as `!`, while OBP would get the originals. */
+const MAY_DIFFER_AT_OBP = /[,!\u0080-\uffff]/;
+
+/** By lower-case name. */
+export type CredentialHeaders = ReadonlyMap<string, string>;
+
+export interface Presented {
+  /** The credential headers that OBP will get. */
+  readonly headers: CredentialHeaders;
+  readonly credential: Credential | undefined;
+  /** What makes OBP see the very credential that we ask it about. */
+  readonly edits: HeaderEdits | undefined;
+}
+
+const NOTHING: Presented = { headers: new Map(), credential: undefined, edits: undefined };
+
+/** Values are never parsed here: misreading one would let a suspended Consumer pass as anonymous. */
+export function readCredential(
+  request: HttpRequest,
+  address: string | undefined,
+  certificates: Certificates,
+): Presented {
+  const headers = new Map<string, string>();
+  for (const { name } of CREDENTIAL_HEADERS) {
+    const value = request.headers[name];
+    if (value !== undefined) headers.set(name, value);
+  }
+  if (headers.size === 0) return NOTHING;
+
+  const berlinGroup = request.path.startsWith("/berlin-group/");
+  const remove = new Set(outranked(headers));
+  const proof = certificates.examine(request);
+  for (const name of proof.unproven) {
+    // OBP checks this one itself: by the signature on a Berlin Group URL, and against the consent when there is one.
+    const checkedByObp = name === "tpp-signature-certificate" && (berlinGroup || hasConsent(headers));
+    if (!checkedByObp) remove.add(name);
+  }
+  for (const name of remove) headers.delete(name);
+
+  const set = new Map<string, string>();
+  for (const [name, value] of proof.signed === undefined ? headers : [...proof.signed, ...headers]) {
+    if (MAY_DIFFER_AT_OBP.test(value) && !remove.has(name)) set.set(name, value);
+  }
+  const edits = set.size + remove.size === 0 ? undefined : { set, remove };
+
+  const byCertificate = proof.proven.length === 0 ? undefined : credentialOf(only(headers, proof.proven), address);
+  // Asking about a Berlin Group consent can spend its daily allowance.
+  if (berlinGroup && headers.has("consent-id")) return { headers, credential: byCertificate, edits };
+  const asked = hasConsent(headers) || proof.unproven.length === 0 ? headers : without(headers, proof.unproven);
+  const fallback = asked.size > proof.proven.length ? byCertificate : undefined;
+  return { headers, credential: credentialOf(asked, address, fallback), edits };
+}
+
+/**
+ * Builds of OBP differ on which letter cases of the consent and DAuth headers they notice. Were a lesser credential
+ * left beside one, the look-up could judge the first while OBP served the call on the second.
+ */
+function outranked(headers: CredentialHeaders): string[] {
+  if (headers.size === 1) return [];
+  const names = [
+    ...(hasConsent(headers) ? OUTRANKED_BY_CONSENT : []),
+    ...(headers.has("consent-jwt") ? ["consent-id"] : []),
+    ...(headers.has("dauth") ? ["siwe"] : []),
+  ];
+  return names.filter((name) => headers.has(name));
+}
+
+function hasConsent(headers: CredentialHeaders): boolean {
+  return headers.has("consent-jwt") || headers.has("consent-id");
+}
+
+/** Whether OBP would pick DAuth or Gateway Login, which rank below Bearer and Direct Login. */
+function isFromGateway(headers: CredentialHeaders): boolean {
+  const authorization = headers.get("authorization") ?? "";
+  if (headers.has("directlogin") || /Bearer|DirectLogin/.test(authorization)) return false;
+  return headers.has("dauth") || authorization.includes("GatewayLogin");
+}
+
+function credentialOf(
+  asked: CredentialHeaders,
+  address: string | undefined,
+  fallback?: Credential,
+): Credential | undefined {
+  if (asked.size === 0) return undefined;
+  const fromGateway = isFromGateway(asked);
+  const headers: string[] = [];
+  // OBP accepts a gateway's token only from certain addresses.
+  let hashed = fromGateway ? `${address}` : "";
+  for (const { spelling, name } of CREDENTIAL_HEADERS) {
+    const value = asked.get(name);
+    if (value === undefined) continue;
+    headers.push(spelling, value);
+    hashed += `\n${name}:${value.length}:${value}`;
+  }
+  return { key: hash("sha256", hashed, "base64url"), headers, fromGateway, fallback };
+}
+
+function only(headers: CredentialHeaders, names: readonly string[]): CredentialHeaders {
+  return new Map([...headers].filter(([name]) => names.includes(name)));
+}
+
+function without(headers: CredentialHeaders, names: readonly string[]): CredentialHeaders {
+  return new Map([...headers].filter(([name]) => !names.includes(name)));
+}

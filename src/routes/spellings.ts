@@ -1,0 +1,31 @@
+// The ways in which one path can be read.
+import { unescape as percentDecode } from "node:querystring";
+import { segmentsOf } from "./path-tree.js";
+
+const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]/;
+
+export function withoutQuery(target: string): string {
+  const query = target.indexOf("?");
+  return query === -1 ? target : target.slice(0, query);
+}
+
+/** A plain path reads the same to everyone. */
+export function isPlain(path: string): boolean {
+  return !ODD.test(path);
+}
+
+/** As OBP's router reads it: each segment decoded once, and nothing else. */
+export function servedSegments(path: string): string[] {
+  return segmentsOf(path).map((segment) => percentDecode(segment));
+}
+
+/** As the most forgiving proxy between us and OBP might read it. */
+export function tidiedSegments(path: string): string[] {
+  const segments: string[] = [];
+  for (const piece of percentDecode(path.split("#")[0] ?? "").split(/[/\\]/)) {
+    const [segment = ""] = piece.split(";", 1);
+    if (segment === "..") segments.pop();
+    else if (segment !== "." && segment !== "") segments.push(segment);
+  }
+  return segments;
+}
