@@ -1,0 +1,127 @@
+import { dirname, isAbsolute, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { z } from "zod";
+import { hiddenRoutes } from "../routes/hidden-routes.js";
+import { PENALTY_ENDPOINTS, type TableRoute } from "../routes/route-table.js";
+import { type Environment, type Given, givenInEnvironment, givenInFile } from "./given-settings.js";
+import { InputError, type Problem, suggestion } from "./problems.js";
+import { readRoutesFile } from "./routes-file.js";
+import {
+  asScopeSetting,
+  SCOPE_PREFIX,
+  type ScopeSettings,
+  type Settings,
+  scopeSchema,
+  settingsSchema,
+} from "./schema.js";
+import { type ReadText, readText } from "./text-file.js";
+import { YamlFile } from "./yaml-file.js";
+
+export interface ConfigSource {
+  readonly file: string | undefined;
+  readonly environment: Environment;
+}
+
+export interface Config {
+  readonly settings: Settings;
+  /** Every scope that a route uses, with its own settings. */
+  readonly scopes: ReadonlyMap<string, ScopeSettings>;
+  /** In the order of matching. */
+  readonly routes: readonly TableRoute[];
+  /** What was set, as it was written. It holds secrets. */
+  readonly given: ReadonlyMap<string, Given>;
+}
+
+const BUILTIN_ROUTES = fileURLToPath(new URL("../../src/routes/builtin.yaml", import.meta.url));
+
+/** Envoy waits 2 s for Check. Answering sooner leaves it to the limiter to decide what a slow dependency means. */
+const ANSWER_WITHIN_MS = 1500;
+
+/** Throws an InputError with every problem in the settings and the routes. */
+export function loadConfig({ file, environment }: ConfigSource, read: ReadText = readText): Config {
+  const problems: Problem[] = [];
+  const inFile = file === undefined ? new Map<string, Given>() : givenInFile(new YamlFile(file, read(file)), problems);
+  const inEnvironment = givenInEnvironment(environment, read, problems);
+  const given = new Map([...inFile, ...inEnvironment]);
+  const settings = parse(settingsSchema, "", given, problems);
+  if (settings && settings["identity.timeout_ms"] + settings["redis.timeout_ms"] > ANSWER_WITHIN_MS) {
+    const where = (given.get("redis.timeout_ms") ?? given.get("identity.timeout_ms"))?.where ?? "";
+    const message = `identity.timeout_ms and redis.timeout_ms must add up to ${ANSWER_WITHIN_MS} at most, as Envoy waits 2 s`;
+    problems.push({ where, message });
+  }
+
+  const named = given.get("routes_file")?.value;
+  const folder = inEnvironment.has("routes_file") ? "." : dirname(file ?? ".");
+  const routesFile = typeof named === "string" ? named.trim() : undefined;
+  const problemsBefore = problems.length;
+  const routes = loadRoutes(
+    routesFile && (isAbsolute(routesFile) ? routesFile : join(folder, routesFile)),
+    read,
+    problems,
+  );
+  const scopes = parseScopes(routes, given, problems, problems.length === problemsBefore);
+  problems.push(...hiddenByEarlier(routes));
+
+  if (settings === undefined || problems.length > 0) {
+    throw new InputError(problems.sort((a, b) => a.where.localeCompare(b.where, "en", { numeric: true })));
+  }
+  return { settings, scopes, routes, given };
+}
+
+function parse<Schema extends z.ZodObject>(
+  schema: Schema,
+  prefix: string,
+  given: ReadonlyMap<string, Given>,
+  problems: Problem[],
+): z.output<Schema> | undefined {
+  const values = Object.keys(schema.shape).map((name) => [name, given.get(prefix + name)?.value]);
+  const { data, error } = schema.safeParse(Object.fromEntries(values));
+  for (const { path, message } of error?.issues ?? []) {
+    const name = prefix + String(path[0]);
+    problems.push({ where: given.get(name)?.where ?? name, message: `${name} ${message}` });
+  }
+  return data;
+}
+
+function loadRoutes(file: string | undefined, read: ReadText, problems: Problem[]): TableRoute[] {
+  const builtin = readRoutesFile(new YamlFile("builtin", readText(BUILTIN_ROUTES)), problems).routes;
+  try {
+    const own = file ? readRoutesFile(new YamlFile(file, read(file)), problems) : { routes: [], builtin: true };
+    return [PENALTY_ENDPOINTS, ...own.routes, ...(own.builtin ? builtin : [])];
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    problems.push(...error.problems);
+    return [];
+  }
+}
+
+/** `routesAreWhole`: a route that could not be read may be the one that uses a scope. */
+function parseScopes(
+  routes: readonly TableRoute[],
+  given: ReadonlyMap<string, Given>,
+  problems: Problem[],
+  routesAreWhole: boolean,
+): Map<string, ScopeSettings> {
+  const used = new Set(routes.flatMap((route) => route.scope ?? []));
+  const named = new Set(used);
+  for (const [name, { where }] of given) {
+    const scope = asScopeSetting(name)?.scope;
+    if (scope === undefined || used.has(scope)) continue;
+    named.add(scope);
+    if (routesAreWhole)
+      problems.push({ where, message: `no route uses the scope ${scope}${suggestion(scope, [...used])}` });
+  }
+  return new Map(
+    [...named].map((scope) => [scope, parse(scopeSchema, `${SCOPE_PREFIX}${scope}.`, given, problems) ?? {}]),
+  );
+}
+
+/** Hiding a built-in route is how a user overrides it, so only the user's own are reported. */
+function hiddenByEarlier(routes: readonly TableRoute[]): Problem[] {
+  return hiddenRoutes(routes)
+    .filter(({ route }) => !route.source.startsWith("builtin:"))
+    .map(({ route, by }) => ({
+      where: route.source,
+      message: `this route can never match: ${by.path} (${by.source}) comes first and takes all its calls`,
+    }));
+}

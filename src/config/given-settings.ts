@@ -1,0 +1,99 @@
+// Collects settings from a file and from the environment, each with where it was given. Values are not judged here.
+import { InputError, type Problem, suggestion } from "./problems.js";
+import { asScopeSetting, isSettingName, SCOPE_PREFIX, SCOPE_SETTING_NAMES, SECRETS, SETTING_NAMES } from "./schema.js";
+import type { ReadText } from "./text-file.js";
+import { isMapping, type YamlFile, type YamlPath } from "./yaml-file.js";
+
+export interface Given {
+  readonly value: unknown;
+  readonly where: string;
+}
+
+/** By dotted name. */
+export type GivenSettings = Map<string, Given>;
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+const VARIABLE_PREFIX = "LIMITER_";
+/** What Kubernetes adds to every pod for a Service whose name starts with "limiter". */
+const SERVICE_LINK = /_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)\w*)?)$/;
+/** Deeper than any setting, and so an end to an alias that holds itself. */
+const MAX_DEPTH = 6;
+
+/** Names may be nested, dotted or both, in any letter case. A name with no value is not set. */
+export function givenInFile(file: YamlFile, problems: Problem[]): GivenSettings {
+  const given: GivenSettings = new Map();
+  const collect = (mapping: Record<string, unknown>, parents: YamlPath): void => {
+    for (const [key, value] of Object.entries(mapping)) {
+      const path = [...parents, key];
+      const name = path.join(".").toLowerCase();
+      const known = isSettingName(name) || asScopeSetting(name) !== undefined;
+      const earlier = given.get(name);
+      if (!known && isMapping(value) && path.length < MAX_DEPTH) collect(value, path);
+      else if (earlier)
+        problems.push({ where: file.where(path), message: `${name} is already set at ${earlier.where}` });
+      else if (known && value !== null) given.set(name, { value, where: file.where(path) });
+      else if (!known && !(value === null && isSection(name)))
+        problems.push({ where: file.where(path), message: unknown(name) });
+    }
+  };
+  if (isMapping(file.content)) collect(file.content, []);
+  else if (file.content !== null) {
+    problems.push({ where: file.where([]), message: "settings are written `name: value`, one to a line" });
+  }
+  return given;
+}
+
+export function givenInEnvironment(environment: Environment, read: ReadText, problems: Problem[]): GivenSettings {
+  const given: GivenSettings = new Map();
+  for (const [variable, value] of Object.entries(environment)) {
+    if (!variable.startsWith(VARIABLE_PREFIX) || !value || SERVICE_LINK.test(variable)) continue;
+    const secret = SECRETS.find((name) => variable === `${variableFor(name)}_FILE`);
+    const name = secret ?? nameInVariable(variable);
+    if (name === undefined) {
+      problems.push({
+        where: variable,
+        message: `no such setting${suggestion(variable, SETTING_NAMES.map(variableFor))}`,
+      });
+    } else if (given.has(name)) {
+      problems.push({ where: variable, message: `${name} is already set by ${given.get(name)?.where}` });
+    } else {
+      try {
+        given.set(name, { value: secret ? read(value).replace(/[\r\n]+$/, "") : value, where: variable });
+      } catch (error) {
+        if (!(error instanceof InputError)) throw error;
+        problems.push({ where: variable, message: error.message });
+      }
+    }
+  }
+  return given;
+}
+
+export function variableFor(name: string): string {
+  return VARIABLE_PREFIX + name.toUpperCase().replaceAll(".", "_");
+}
+
+function nameInVariable(variable: string): string | undefined {
+  const rest = variable.slice(variableFor(SCOPE_PREFIX).length).toLowerCase();
+  const ofScope = SCOPE_SETTING_NAMES.map(
+    (setting) => `${SCOPE_PREFIX}${rest.slice(0, -setting.length - 1)}.${setting}`,
+  );
+  return [...SETTING_NAMES, ...ofScope].find((name) => variableFor(name) === variable);
+}
+
+/** A heading whose settings have all been commented out. */
+function isSection(name: string): boolean {
+  return namesNear(name).some((other) => other.startsWith(`${name}.`));
+}
+
+function unknown(name: string): string {
+  // `password:hunter2`, with no space, is one name to YAML.
+  const [shown = ""] = /^[\w.-]*/.exec(name) ?? [];
+  if (shown !== name) return `settings are written \`name: value\`, with a colon and a space after ${shown}`;
+  return `${name} is not a setting${suggestion(name, namesNear(name))}`;
+}
+
+function namesNear(name: string): string[] {
+  const scope = name.startsWith(SCOPE_PREFIX) ? name.slice(SCOPE_PREFIX.length).split(".")[0] : "signup";
+  return [...SETTING_NAMES, ...SCOPE_SETTING_NAMES.map((setting) => `${SCOPE_PREFIX}${scope}.${setting}`)];
+}

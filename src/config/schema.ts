@@ -1,0 +1,130 @@
+// Every setting, with its default. docs/settings.md describes them.
+import { z } from "zod";
+import {
+  addressRange,
+  flag,
+  limit,
+  listOf,
+  matching,
+  mongoUrl,
+  oneOf,
+  origin,
+  secret,
+  tcpAddress,
+  tcpOrUnixAddress,
+  text,
+  urlOf,
+  wholeNumber,
+} from "./values.js";
+
+const enforcement = oneOf(["enforce", "shadow"]);
+const ranges = listOf(addressRange).default([]);
+const directLoginValue = matching(/^[^,\p{Cc}]+$/u, "text with no comma, which Direct Login cannot carry", true);
+
+/** These take effect on a reload. */
+const RULES = {
+  mode: oneOf(["enforce", "shadow", "off"]).default("enforce"),
+  use_consumer_limits: flag.default(true),
+  rate_limiting_per_second: limit.default(-1),
+  rate_limiting_per_minute: limit.default(-1),
+  rate_limiting_per_hour: limit.default(-1),
+  rate_limiting_per_day: limit.default(-1),
+  rate_limiting_per_week: limit.default(-1),
+  rate_limiting_per_month: limit.default(-1),
+  user_consumer_limit_anonymous_access: limit.default(1000),
+  "records.granularity": oneOf(["hour", "exact"]).default("hour"),
+
+  "self_service.rate_limit.enabled": flag.default(true),
+  "self_service.rate_limit.mode": enforcement.default("shadow"),
+  // It goes into a header.
+  "self_service.rate_limit.enforce_announced_from": matching(/^[ -~]{1,100}$/, "a date such as 2027-10-01").optional(),
+  "self_service.rate_limit.per_ip.per_minute": limit.optional(),
+  "self_service.rate_limit.per_ip.per_hour": limit.optional(),
+  "self_service.rate_limit.per_ip.per_day": limit.optional(),
+  "messaging.channel.ttl.seconds": wholeNumber(1, 31_536_000).default(3600),
+
+  "auth.rate_limit.enabled": flag.default(true),
+  "auth.rate_limit.mode": enforcement.default("enforce"),
+  "auth.rate_limit.per_ip.per_minute": limit.default(10),
+  "auth.rate_limit.per_ip.per_hour": limit.default(100),
+  "auth.rate_limit.per_user.per_minute": limit.default(6),
+
+  "trust.proxy.enabled": flag.optional(),
+  "trust.proxy.header": matching(/^[\w-]+$/, "a header's name").default("X-Forwarded-For"),
+  "trust.proxy.peers": ranges,
+  "trust.certificate.peers": ranges,
+  exempt_addresses: ranges,
+  ipv6_prefix: wholeNumber(1, 128).default(64),
+
+  "identity.timeout_ms": wholeNumber(1, 1400).default(1000),
+  "identity.wasted_per_minute": limit.default(600),
+  "identity.unknown_per_minute": limit.default(600),
+
+  "headers.ietf": flag.default(false),
+  routes_file: text.optional(),
+};
+
+/** These take a restart. */
+const CONNECTIONS = {
+  "obp.url": origin.optional(),
+  "obp.sync.enabled": flag.default(true),
+  "obp.sync.interval_seconds": wholeNumber(1, 86_400).default(30),
+  "obp.sync.username": directLoginValue.optional(),
+  "obp.sync.password": directLoginValue.optional(),
+  "obp.sync.consumer_key": directLoginValue.optional(),
+  "obp.sync.token_url": urlOf("http", "https").optional(),
+  "obp.sync.client_id": text.optional(),
+  "obp.sync.client_secret": secret.optional(),
+
+  "redis.url": urlOf("redis", "rediss").optional(),
+  "redis.key_prefix": text.default("obp-limiter:"),
+  "redis.timeout_ms": wholeNumber(1, 1400).default(250),
+  "mongodb.url": mongoUrl.optional(),
+
+  "grpc.listen": tcpOrUnixAddress.prefault("127.0.0.1:50051"),
+  "metrics.listen": tcpAddress.prefault("127.0.0.1:9090"),
+  "log.level": oneOf(["debug", "info", "warn", "error"]).default("info"),
+};
+
+/** Under `self_service.rate_limit.<scope>.` */
+export const scopeSchema = z.object({
+  mode: enforcement.optional(),
+  "per_ip.per_minute": limit.optional(),
+  "per_ip.per_hour": limit.optional(),
+  "per_ip.per_day": limit.optional(),
+  "global.per_hour": limit.optional(),
+});
+
+export const settingsSchema = z.object({ ...RULES, ...CONNECTIONS });
+
+export type Settings = Readonly<z.output<typeof settingsSchema>>;
+export type SettingName = keyof Settings;
+export type ScopeSettings = Readonly<z.output<typeof scopeSchema>>;
+
+export const SETTING_NAMES = Object.keys(settingsSchema.shape) as SettingName[];
+export const SCOPE_SETTING_NAMES: readonly string[] = Object.keys(scopeSchema.shape);
+export const SCOPE_PREFIX = "self_service.rate_limit.";
+
+/** Never logged or printed, and can be given in a file of their own. */
+export const SECRETS: readonly string[] = [
+  "obp.sync.password",
+  "obp.sync.consumer_key",
+  "obp.sync.client_secret",
+  "redis.url",
+  "mongodb.url",
+] satisfies SettingName[];
+
+export function needsRestart(name: string): boolean {
+  return Object.hasOwn(CONNECTIONS, name);
+}
+
+export function isSettingName(name: string): name is SettingName {
+  return Object.hasOwn(settingsSchema.shape, name);
+}
+
+/** The parts of a name such as `self_service.rate_limit.signup.per_ip.per_day`. */
+export function asScopeSetting(name: string): { scope: string; setting: string } | undefined {
+  const [scope = "", ...rest] = name.slice(SCOPE_PREFIX.length).split(".");
+  const setting = rest.join(".");
+  return name.startsWith(SCOPE_PREFIX) && SCOPE_SETTING_NAMES.includes(setting) ? { scope, setting } : undefined;
+}

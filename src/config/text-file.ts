@@ -1,0 +1,30 @@
+import { readFileSync, statSync } from "node:fs";
+import { InputError } from "./problems.js";
+
+/** Room for tens of thousands of routes. */
+const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
+
+const CAUSES: Readonly<Record<string, string>> = {
+  ENOENT: "there is no such file",
+  EISDIR: "it is a folder, not a file",
+  EACCES: "there is no permission to read it",
+  ERR_ENCODING_INVALID_ENCODED_DATA: "it is not UTF-8 text; save it as UTF-8",
+};
+
+export type ReadText = (file: string) => string;
+
+export interface ReadOptions {
+  readonly maxBytes?: number;
+  /** For a file whose other content may be in any encoding, as Java's props are. */
+  readonly lenient?: boolean;
+}
+
+export function readText(file: string, { maxBytes = MAX_CONFIG_BYTES, lenient = false }: ReadOptions = {}): string {
+  try {
+    if (statSync(file).size > maxBytes) throw new Error(`it is larger than ${maxBytes / 1024 / 1024} MB`);
+    return new TextDecoder("utf-8", { fatal: !lenient }).decode(readFileSync(file));
+  } catch (error) {
+    const { code = "", message } = error as NodeJS.ErrnoException;
+    throw new InputError([{ where: file, message: CAUSES[code] ?? message }]);
+  }
+}
