@@ -1,0 +1,39 @@
+import type { CallReader } from "../caller/call-reader.js";
+import type { CheckRequest, CheckResponse } from "../gen/envoy/service/auth/v3/check_pb.js";
+import type { Pipeline, Rules } from "../policy/pipeline.js";
+import type { Verdict } from "../policy/verdict.js";
+import { httpRequestOf } from "./check-request.js";
+import { allowance, denial, PASS } from "./check-response.js";
+import { limitHeaders } from "./limit-headers.js";
+
+/** All that follows from one version of the settings and routes. A call keeps the one that it began with. */
+export interface Policy {
+  readonly rules: Rules;
+  readonly reader: CallReader;
+  readonly pipeline: Pipeline;
+  readonly ietfHeaders: boolean;
+}
+
+export interface CheckObserver {
+  decided(verdict: Verdict): void;
+  /** A Check could not be decided, and the call was let through. */
+  broke(error: unknown): void;
+}
+
+/** Never rejects: to Envoy an error is an outage, and it would retry or refuse by its own rules. */
+export async function check(message: CheckRequest, policy: Policy, observer: CheckObserver): Promise<CheckResponse> {
+  const { mode } = policy.rules;
+  if (mode === "off") return PASS;
+  try {
+    const request = httpRequestOf(message);
+    const call = policy.reader.read(request);
+    const verdict = await policy.pipeline.decide(call);
+    observer.decided(verdict);
+    const headers = limitHeaders(verdict, policy.ietfHeaders);
+    if (verdict.kind === "refused") return denial(verdict, headers, request);
+    return mode === "shadow" ? PASS : allowance(headers, call.edits);
+  } catch (error) {
+    observer.broke(error);
+    return PASS;
+  }
+}

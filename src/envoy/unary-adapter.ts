@@ -1,0 +1,69 @@
+// Envoy's own call, unary and uncompressed, without Connect's adapter, which costs eight times the CPU.
+import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import {
+  type CheckRequest,
+  CheckRequestSchema,
+  type CheckResponse,
+  CheckResponseSchema,
+} from "../gen/envoy/service/auth/v3/check_pb.js";
+import { PASS } from "./check-response.js";
+import { frame, unframe } from "./grpc-frame.js";
+
+/** Twice the most that Envoy can be set to accept in headers. */
+export const MAX_CHECK_BYTES = 16 * 1024 * 1024;
+
+const CHECK_PATH = "/envoy.service.auth.v3.Authorization/Check";
+const RESPONSE_HEADERS = { ":status": 200, "content-type": "application/grpc" };
+const RESPONSE_OPTIONS = { waitForTrailers: true, sendDate: false };
+const TRAILERS = { "grpc-status": "0" };
+const READ_OPTIONS = { readUnknownFields: false };
+
+export interface Checker {
+  check(request: CheckRequest): Promise<CheckResponse>;
+  broke(error: unknown): void;
+}
+
+export function isPlainCheck(headers: IncomingHttpHeaders): boolean {
+  return (
+    headers[":path"] === CHECK_PATH &&
+    (headers["content-type"] === "application/grpc" || headers["content-type"] === "application/grpc+proto") &&
+    (headers["grpc-encoding"] ?? "identity") === "identity"
+  );
+}
+
+export function answerPlainCheck(stream: ServerHttp2Stream, checker: Checker): void {
+  // Under a burst, a request arrives in several chunks.
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  stream.on("data", (chunk: Buffer) => {
+    bytes += chunk.length;
+    if (bytes <= MAX_CHECK_BYTES) chunks.push(chunk);
+  });
+  stream.on("end", () => {
+    // Envoy resets the stream when its client leaves. That call will never be served, so it is not counted.
+    if (stream.closed) return;
+    try {
+      const message = unframe(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
+      if (message === undefined)
+        throw new Error(`a Check was not one gRPC message of at most ${MAX_CHECK_BYTES} bytes`);
+      void checker
+        .check(fromBinary(CheckRequestSchema, message, READ_OPTIONS))
+        .then((answer) => respond(stream, answer));
+    } catch (error) {
+      checker.broke(error);
+      respond(stream, PASS);
+    }
+  });
+}
+
+function respond(stream: ServerHttp2Stream, answer: CheckResponse): void {
+  if (stream.closed || stream.destroyed) return;
+  stream.respond(RESPONSE_HEADERS, RESPONSE_OPTIONS);
+  stream.on("wantTrailers", sendTrailers);
+  stream.end(frame(toBinary(CheckResponseSchema, answer)));
+}
+
+function sendTrailers(this: ServerHttp2Stream): void {
+  this.sendTrailers(TRAILERS);
+}

@@ -1,0 +1,28 @@
+import { once } from "node:events";
+import { lstat, unlink } from "node:fs/promises";
+import { connect, type Server } from "node:net";
+import { InputError } from "../config/problems.js";
+import { addressText, type ListenAddress } from "../config/values.js";
+import { causeOf } from "../operator/outage.js";
+
+/** Gives the address that was bound, which tells the port when 0 was asked for. `name` is the setting to blame. */
+export async function listen(server: Server, address: ListenAddress, name: string): Promise<ListenAddress> {
+  try {
+    if ("path" in address) await removeDeadSocket(address.path);
+    await once(server.listen({ ...address, backlog: 4096 }), "listening");
+  } catch (error) {
+    throw new InputError([{ where: name, message: `cannot listen on ${addressText(address)}: ${causeOf(error)}` }]);
+  }
+  const bound = server.address();
+  return typeof bound === "object" && bound !== null ? { host: bound.address, port: bound.port } : address;
+}
+
+/** One left by a process that was killed would block the next start. */
+async function removeDeadSocket(path: string): Promise<void> {
+  if (!(await lstat(path).catch(() => undefined))?.isSocket()) return;
+  const probe = connect(path);
+  await once(probe, "connect").then(
+    () => probe.destroy(),
+    () => unlink(path),
+  );
+}

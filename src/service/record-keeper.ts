@@ -1,0 +1,86 @@
+import type { Logger } from "pino";
+import { InputError } from "../config/problems.js";
+import { syncCredentialOf } from "../config/requirements.js";
+import type { Settings } from "../config/schema.js";
+import type { ObpClient } from "../obp/obp-client.js";
+import { SyncSession } from "../obp/sync-session.js";
+import { causeOf, Outage } from "../operator/outage.js";
+import { SECOND } from "../policy/periods.js";
+import { EmbeddedRecords } from "../records/embedded-records.js";
+import { Mirror } from "../records/mirror.js";
+import { MongoRecords } from "../records/mongo-records.js";
+import { ObpFeed } from "../records/obp-feed.js";
+import type { RecordStore } from "../records/record-store.js";
+import { RecordView } from "../records/record-view.js";
+import { repeat } from "../timing/repeat.js";
+
+/** A change must reach every replica within a second. */
+const REFRESH_MS = 250;
+/** How often a replica checks whether it is its turn to mirror. */
+const MIRROR_CHECK_MS = 500;
+
+/** Keeps this replica's view of the records current: from MongoDB, and through the mirror from OBP. */
+export class RecordKeeper {
+  readonly store: RecordStore;
+  readonly storeOutage: Outage;
+  readonly mirrorOutage: Outage;
+  private readonly mirror: Mirror | undefined;
+
+  constructor(
+    private readonly settings: Settings,
+    obp: ObpClient,
+    private readonly log: Logger,
+  ) {
+    this.storeOutage = new Outage("MongoDB", log);
+    this.mirrorOutage = new Outage("The mirror of OBP's records", log);
+    this.store = this.openStore(settings["mongodb.url"]);
+    const credential = syncCredentialOf(settings);
+    const session = credential && new SyncSession(credential, obp, Date.now);
+    this.mirror = session && new Mirror(session, new ObpFeed(session, this.reportUnreadable), this.store);
+  }
+
+  /** `mayAskObp` is false while the limiter is switched off. */
+  start(mayAskObp: () => boolean, stop: AbortSignal): void {
+    const { store, mirror, storeOutage, mirrorOutage } = this;
+    const refresh = async (): Promise<void> => {
+      await store.refresh();
+      storeOutage.ended();
+      // An empty collection is not "no limits" while OBP's records have yet to arrive.
+      store.view.loaded ||= mirror === undefined || store.mirrored;
+    };
+    void repeat(REFRESH_MS, stop, refresh, (error) => storeOutage.began(error));
+    if (mirror === undefined) return;
+
+    const intervalMs = this.settings["obp.sync.interval_seconds"] * SECOND.ms;
+    const poll = async (): Promise<void> => {
+      if (!mayAskObp() || storeOutage.error !== undefined) return;
+      // Early by one check, so that no two fetches are more than the interval apart.
+      if (await mirror.run(intervalMs - MIRROR_CHECK_MS)) mirrorOutage.ended();
+    };
+    void repeat(MIRROR_CHECK_MS, stop, poll, (error) => mirrorOutage.began(error));
+  }
+
+  /** Undefined once the records have loaded. */
+  waitingFor(): string | undefined {
+    if (this.store.view.loaded) return undefined;
+    if (this.storeOutage.error) return `the records have not loaded from MongoDB: ${this.storeOutage.error.message}`;
+    if (this.mirrorOutage.error) return `OBP's records have not been mirrored yet: ${this.mirrorOutage.error.message}`;
+    return "the records are loading";
+  }
+
+  private openStore(url: string | undefined): RecordStore {
+    const view = new RecordView(({ id, source }) =>
+      this.log.warn({ event: "record_duplicate", id, source }, "two records share this id, and only one counts"),
+    );
+    if (url === undefined) return new EmbeddedRecords(view, Date.now);
+    try {
+      return new MongoRecords(url, view, this.reportUnreadable);
+    } catch (error) {
+      throw new InputError([{ where: "mongodb.url", message: causeOf(error) }]);
+    }
+  }
+
+  private readonly reportUnreadable = (id: string, reason: string): void => {
+    this.log.warn({ event: "record_unreadable", id }, `record ${id} is skipped: ${reason}`);
+  };
+}

@@ -1,0 +1,93 @@
+import type { Logger } from "pino";
+import { IdentityEndpoint } from "../caller/identity-endpoint.js";
+import { KnownIdentities } from "../caller/known-identities.js";
+import { SharedAnswers } from "../caller/shared-answers.js";
+import type { Config } from "../config/config.js";
+import { check, type Policy } from "../envoy/check.js";
+import type { Checker } from "../envoy/unary-adapter.js";
+import type { CheckRequest, CheckResponse } from "../gen/envoy/service/auth/v3/check_pb.js";
+import { ObpClient } from "../obp/obp-client.js";
+import { Metrics } from "../operator/metrics.js";
+import { Outage } from "../operator/outage.js";
+import { Reporter } from "../operator/reporter.js";
+import { TripLog } from "../operator/trip-log.js";
+import { FailOpenStores } from "../policy/fail-open-stores.js";
+import { SECOND } from "../policy/periods.js";
+import type { World } from "../policy/pipeline.js";
+import { repeat } from "../timing/repeat.js";
+import type { CounterStores } from "./counter-stores.js";
+import { IdentityProbe } from "./identity-probe.js";
+import { policyOf } from "./policy-of.js";
+import { RecordKeeper } from "./record-keeper.js";
+
+/** One limiter, wired to its stores and to OBP, without its listeners. It runs until `stop`. */
+export class Replica implements Checker {
+  readonly metrics = new Metrics();
+  readonly obp: ObpClient;
+  readonly records: RecordKeeper;
+  policy: Policy;
+  private readonly world: World;
+  private readonly reporter: Reporter;
+  private readonly probe: IdentityProbe;
+  private hasBeenReady = false;
+
+  constructor(
+    public config: Config,
+    readonly stores: CounterStores,
+    readonly log: Logger,
+    stop: AbortSignal,
+  ) {
+    const { metrics } = this;
+    const now = Date.now;
+    this.obp = new ObpClient(config.settings["obp.url"] ?? "");
+    this.records = new RecordKeeper(config.settings, this.obp, log);
+    const failOpen = new FailOpenStores(stores.counters, stores.marks, () => metrics.failOpens.redis++);
+    const identityOutage = new Outage("OBP's identity endpoint", log);
+    const endpoint = new IdentityEndpoint(this.obp, identityOutage, (result) => metrics.lookUps[result]++);
+    this.reporter = new Reporter(metrics, new TripLog(failOpen, log, now), log);
+    this.probe = new IdentityProbe(endpoint);
+    this.world = {
+      stores: failOpen,
+      penalties: stores.penalties,
+      identities: new KnownIdentities(endpoint, new SharedAnswers(failOpen), now),
+      records: this.records.store.view,
+      observer: this.reporter,
+      now,
+    };
+    this.policy = policyOf(config, this.world, metrics.ignoredHeaders);
+
+    this.records.start(() => this.policy.rules.mode !== "off", stop);
+    const probe = async (): Promise<void> => (this.needsObp() ? this.probe.run() : undefined);
+    void repeat(SECOND.ms, stop, probe, (error) => identityOutage.began(error));
+  }
+
+  check(request: CheckRequest): Promise<CheckResponse> {
+    return check(request, this.policy, this.reporter);
+  }
+
+  broke(error: unknown): void {
+    this.reporter.broke(error);
+  }
+
+  /** Counters, known credentials and records all stay. */
+  reconfigure(config: Config): void {
+    this.policy = policyOf(config, this.world, this.metrics.ignoredHeaders);
+    this.config = config;
+  }
+
+  /** Why the replica is not ready. Once it has been, no outage makes it unready again. */
+  waitingFor(): string[] {
+    const reasons = this.hasBeenReady || !this.needsObp() ? [] : [this.probe.waitingFor, this.records.waitingFor()];
+    const waiting = reasons.filter((reason) => reason !== undefined);
+    this.hasBeenReady = waiting.length === 0;
+    return waiting;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.records.store.close(), this.obp.close()]);
+  }
+
+  private needsObp(): boolean {
+    return this.policy.rules.mode !== "off" && this.policy.rules.consumer.enabled;
+  }
+}
