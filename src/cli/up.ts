@@ -1,0 +1,102 @@
+import type { Config } from "../config/config.js";
+import { ConfigWatcher } from "../config/config-watcher.js";
+import { InputError } from "../config/problems.js";
+import { faultsInSyncCredential, syncCredentialOf } from "../config/requirements.js";
+import { SETTING_NAMES, type Settings } from "../config/schema.js";
+import { addressText, origin } from "../config/values.js";
+import { localEnvoyConfig } from "../local/envoy-config.js";
+import { EnvoyProcess } from "../local/envoy-process.js";
+import { ENVOY } from "../local/envoy-program.js";
+import { findProgram } from "../local/programs.js";
+import { createLog } from "../operator/log.js";
+import { SampleObp } from "../sample/sample-obp.js";
+import { callsToTry, fillShowcase } from "../sample/showcase.js";
+import { startService } from "../service/service.js";
+import { until } from "../timing/until.js";
+import { print } from "./output.js";
+import { stopSignal, whenAborted } from "./stop-signal.js";
+
+interface UpOptions {
+  readonly obp?: string;
+  readonly port: number;
+  readonly config?: string;
+}
+
+export async function up(options: UpOptions): Promise<void> {
+  const stop = stopSignal();
+  const started: (() => Promise<void>)[] = [];
+  try {
+    await run(options, stop, started);
+  } catch (error) {
+    if (!stop.aborted) throw error;
+  } finally {
+    for (const end of started.reverse()) await end();
+  }
+}
+
+/** Adds to `started` a way to end each thing that it starts. */
+async function run(options: UpOptions, stop: AbortSignal, started: (() => Promise<void>)[]): Promise<void> {
+  const watcher = new ConfigWatcher({ file: options.config, environment: process.env });
+  const config = watcher.load();
+  const namedObp = obpNamed(options, config.settings);
+  const program = await findProgram(ENVOY, stop);
+
+  const sample = namedObp === undefined ? await new SampleObp().start() : undefined;
+  if (sample) started.push(() => sample.stop());
+  const obpUrl = namedObp ?? sample?.url ?? "";
+  const settings = { ...withFreePorts(config), "obp.url": obpUrl, ...(sample && fillShowcase(sample.directory)) };
+  print(...describe(settings, sample !== undefined));
+
+  const log = createLog(config.given.has("log.level") ? settings["log.level"] : "warn");
+  const service = await startService({ ...config, settings }, watcher, log);
+  started.push(() => service.close());
+  print(`Metrics: http://${addressText(service.addresses.metrics)}/metrics`);
+  await until(() => service.replica.waitingFor().length === 0, stop);
+
+  const limiters = [service.addresses.grpc];
+  const envoy = new EnvoyProcess(
+    program,
+    localEnvoyConfig({ port: options.port, limiters, obpUrl, obpGrpcPort: sample?.grpcPort }),
+  );
+  started.push(() => envoy.stop());
+  await envoy.listening(stop).catch(({ message }: Error) => {
+    throw new Error(
+      /already in use/.test(message) ? `port ${options.port} is in use; pass another with --port` : message,
+    );
+  });
+  await until(async () => (await envoy.stat("cluster.limiter.membership_healthy")) === 1, stop);
+
+  const address = `http://127.0.0.1:${envoy.port}`;
+  print("", ...(sample ? [...callsToTry(address), ""] : []), `ready ${address}`);
+  const failure = await Promise.race([whenAborted(stop), envoy.ended]);
+  if (failure !== undefined) throw new Error(`Envoy stopped: ${failure}`);
+}
+
+function obpNamed(options: UpOptions, settings: Settings): string | undefined {
+  const { data, error } = origin.optional().safeParse(options.obp);
+  if (error) throw new InputError(error.issues.map(({ message }) => ({ where: "--obp", message })));
+  const url = data ?? settings["obp.url"];
+  const faults = url === undefined ? [] : faultsInSyncCredential(settings);
+  // The mirror deletes what OBP does not list, and the sample lists none of a real OBP's records.
+  if (url === undefined && syncCredentialOf(settings) !== undefined) {
+    faults.push("a sync credential is set but no OBP is named; pass --obp or set obp.url");
+  }
+  if (faults.length > 0)
+    throw new InputError(faults.map((message) => ({ where: options.config ?? "settings", message })));
+  return url;
+}
+
+function withFreePorts({ settings, given }: Config): Settings {
+  const unset = SETTING_NAMES.filter((name) => name.endsWith(".listen") && !given.has(name));
+  return { ...settings, ...Object.fromEntries(unset.map((name) => [name, { host: "127.0.0.1", port: 0 }])) };
+}
+
+function describe(settings: Settings, isSample: boolean): string[] {
+  const noMirror = settings["obp.sync.enabled"] ? "no obp.sync credential" : "obp.sync.enabled is false";
+  return [
+    `OBP: ${isSample ? "a sample, at " : ""}${settings["obp.url"]}`,
+    `Counters: ${settings["redis.url"] ? "in Redis" : "embedded, since there is no redis.url"}`,
+    `Records: ${settings["mongodb.url"] ? "in MongoDB" : "embedded, since there is no mongodb.url"}`,
+    `Mirror of OBP's records: ${syncCredentialOf(settings) ? "on" : `off (${noMirror}), so they are not enforced`}`,
+  ];
+}

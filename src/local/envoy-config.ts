@@ -1,0 +1,112 @@
+// The shipped envoy.yaml, with its addresses changed for a run on this machine and nothing else.
+import { readFileSync } from "node:fs";
+import { isIP } from "node:net";
+import { rootCertificates } from "node:tls";
+import { parse } from "yaml";
+import type { ListenAddress } from "../config/values.js";
+
+export interface EnvoyAddresses {
+  /** 0 picks a free one. */
+  readonly port: number;
+  readonly limiters: readonly ListenAddress[];
+  readonly obpUrl: string;
+  /** Without it, OBP's gRPC port stays as shipped. */
+  readonly obpGrpcPort?: number | undefined;
+}
+
+interface SocketAddress {
+  socket_address: { address: string; port_value: number };
+}
+
+interface Cluster {
+  name: string;
+  cluster_type?: unknown;
+  transport_socket?: unknown;
+  load_assignment: { endpoints: [{ lb_endpoints: { endpoint: { address: SocketAddress | { pipe: object } } }[] }] };
+}
+
+interface ConnectionManager {
+  route_config: { virtual_hosts: [{ routes: { route: { cluster: string; host_rewrite_literal?: string } }[] }] };
+}
+
+/** As much of Envoy's bootstrap as is changed here. */
+export interface EnvoyConfig {
+  admin: { address: SocketAddress };
+  static_resources: {
+    listeners: [
+      {
+        address: SocketAddress;
+        enable_reuse_port?: boolean;
+        filter_chains: [{ filters: [{ typed_config: ConnectionManager }] }];
+      },
+    ];
+    clusters: Cluster[];
+  };
+}
+
+const SHIPPED = new URL("../../envoy/envoy.yaml", import.meta.url);
+const OBP_GRPC_PORT = 50051;
+
+export function localEnvoyConfig({ port, limiters, obpUrl, obpGrpcPort }: EnvoyAddresses): EnvoyConfig {
+  const config: EnvoyConfig = parse(readFileSync(SHIPPED, "utf8"));
+  const [listener] = config.static_resources.listeners;
+  config.admin.address = socketAddress("127.0.0.1", 0);
+  listener.address = socketAddress("127.0.0.1", port);
+  // Or a second Envoy would quietly share the port with the first.
+  listener.enable_reuse_port = false;
+
+  const obp = new URL(obpUrl);
+  const secure = obp.protocol === "https:";
+  const host = obp.hostname.replace(/^\[|\]$/g, "");
+  const targets: Record<string, readonly ListenAddress[]> = {
+    limiter: limiters,
+    obp: [{ host, port: Number(obp.port || (secure ? 443 : 80)) }],
+    obp_grpc: [{ host, port: obpGrpcPort ?? OBP_GRPC_PORT }],
+  };
+  for (const cluster of config.static_resources.clusters) {
+    point(cluster, targets[cluster.name] ?? []);
+    if (cluster.name === "obp" && secure) cluster.transport_socket = tlsTo(host);
+  }
+  // A remote OBP is usually found by its name, which a client of 127.0.0.1 does not send.
+  if (!isIP(host) && host !== "localhost") {
+    for (const { route } of listener.filter_chains[0].filters[0].typed_config.route_config.virtual_hosts[0].routes) {
+      if (route.cluster === "obp") route.host_rewrite_literal = obp.host;
+    }
+  }
+  return config;
+}
+
+function point(cluster: Cluster, targets: readonly ListenAddress[]): void {
+  if (targets.every((target) => "path" in target || isIP(target.host))) cluster.cluster_type = undefined;
+  cluster.load_assignment.endpoints[0].lb_endpoints = targets.map((target) => ({
+    endpoint: { address: "path" in target ? { pipe: target } : socketAddress(reachable(target.host), target.port) },
+  }));
+}
+
+function reachable(host: string): string {
+  return host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host;
+}
+
+function socketAddress(address: string, port: number): SocketAddress {
+  return { socket_address: { address, port_value: port } };
+}
+
+/** Trusts what Node trusts, so that Envoy and the limiter agree about OBP's certificate. */
+function tlsTo(host: string): object {
+  const extra = process.env.NODE_EXTRA_CA_CERTS;
+  const authorities = [...rootCertificates, extra ? readFileSync(extra, "utf8") : ""].join("\n");
+  return {
+    name: "envoy.transport_sockets.tls",
+    typed_config: {
+      "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext",
+      sni: isIP(host) ? undefined : host,
+      common_tls_context: {
+        tls_params: { tls_maximum_protocol_version: "TLSv1_3" },
+        validation_context: {
+          trusted_ca: { inline_string: authorities },
+          match_typed_subject_alt_names: [{ san_type: isIP(host) ? "IP_ADDRESS" : "DNS", matcher: { exact: host } }],
+        },
+      },
+    },
+  };
+}

@@ -1,0 +1,101 @@
+// What the sample OBP knows: its Consumers, users, tokens and limit records.
+import { createHmac, randomBytes, randomUUID } from "node:crypto";
+import { obpDate, parseJson } from "../obp/json.js";
+import { DAY, type Limits, PERIODS, UNLIMITED } from "../policy/periods.js";
+
+export interface Consumer {
+  readonly id: string;
+  readonly name: string;
+  readonly key: string;
+  readonly secret: string;
+  /** As the header that carries it reads. */
+  readonly certificates: string[];
+  /** The Roles that the application holds when it acts alone. */
+  readonly scopes: string[];
+}
+
+export interface User {
+  readonly id: string;
+  readonly name: string;
+  readonly password: string;
+  readonly roles: string[];
+}
+
+export interface Caller {
+  readonly consumer?: Consumer | undefined;
+  readonly user?: User | undefined;
+}
+
+/** As OBP's JSON has it: limits are strings. */
+export type SampleRecord = Record<string, string | undefined> & { rate_limiting_id: string; consumer_id: string };
+
+export class Directory {
+  readonly consumers = new Map<string, Consumer>();
+  readonly users = new Map<string, User>();
+  /** Direct Login and SIWE share these. */
+  readonly tokens = new Map<string, Caller>();
+  readonly consents = new Map<string, Caller>();
+  readonly records = new Map<string, SampleRecord>();
+  /** The client addresses that may send DAuth and Gateway Login tokens. */
+  readonly gatewayHosts = new Set<string>();
+  private readonly signingKey = randomBytes(32);
+
+  addConsumer(id: string, name = id): Consumer {
+    const consumer = { id, name, key: `${id}-key`, secret: randomUUID(), certificates: [], scopes: [] };
+    this.consumers.set(id, consumer);
+    return consumer;
+  }
+
+  addUser(name: string, roles: string[] = []): User {
+    const user = { id: randomUUID(), name, password: randomUUID(), roles };
+    this.users.set(name, user);
+    return user;
+  }
+
+  addToken(caller: Caller, token: string = this.sign({ jti: randomUUID() })): string {
+    this.tokens.set(token, caller);
+    return token;
+  }
+
+  addRecord(
+    consumerId: string,
+    limits: Partial<Limits>,
+    from = Date.now() - DAY.ms,
+    to = Date.UTC(2100, 0),
+  ): SampleRecord {
+    const record = {
+      rate_limiting_id: randomUUID(),
+      consumer_id: consumerId,
+      from_date: obpDate(from),
+      to_date: obpDate(to),
+      ...Object.fromEntries(PERIODS.map(({ name }) => [`per_${name}_call_limit`, `${limits[name] ?? UNLIMITED}`])),
+      created_at: obpDate(Date.now()),
+      updated_at: obpDate(Date.now()),
+    };
+    this.records.set(record.rate_limiting_id, record);
+    return record;
+  }
+
+  consumerWhere(matches: (consumer: Consumer) => boolean): Consumer | undefined {
+    for (const consumer of this.consumers.values()) if (matches(consumer)) return consumer;
+    return undefined;
+  }
+
+  /** One key stands in for those of the identity provider, the gateway and DAuth. */
+  sign(claims: object): string {
+    const signed = [{ alg: "HS256" }, claims]
+      .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
+      .join(".");
+    return `${signed}.${this.signatureOf(signed)}`;
+  }
+
+  verify(jwt: string): Record<string, unknown> | undefined {
+    const [header, claims = "", signature] = jwt.split(".");
+    if (signature !== this.signatureOf(`${header}.${claims}`)) return undefined;
+    return parseJson(Buffer.from(claims, "base64url").toString()) as Record<string, unknown>;
+  }
+
+  private signatureOf(signed: string): string {
+    return createHmac("sha256", this.signingKey).update(signed).digest("base64url");
+  }
+}
