@@ -1,0 +1,24 @@
+import { ENVOY } from "../../src/local/envoy-program.js";
+import { findProgram, runInstaller } from "../../src/local/programs.js";
+
+const fromCondaForge = (name, conda) => ({
+  name,
+  folder: conda,
+  path: `bin/${name}`,
+  advice: `Put ${name} on PATH, or install micromamba so that it can be fetched from conda-forge.`,
+  install: (folder) =>
+    runInstaller("micromamba", [
+      "create",
+      "--yes",
+      "--prefix",
+      folder,
+      "--override-channels",
+      "-c",
+      "conda-forge",
+      conda,
+    ]),
+});
+
+export const findEnvoy = () => findProgram(ENVOY);
+export const findRedis = () => findProgram(fromCondaForge("redis-server", "redis-server"));
+export const findMongo = () => findProgram(fromCondaForge("mongod", "mongodb"));

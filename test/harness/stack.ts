@@ -1,0 +1,172 @@
+import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Redis } from "ioredis";
+import { MongoClient } from "mongodb";
+import { stringify } from "yaml";
+import { IDENTITY_PATH } from "../../src/caller/identity-endpoint.js";
+import { localEnvoyConfig } from "../../src/local/envoy-config.js";
+import { EnvoyProcess } from "../../src/local/envoy-process.js";
+import { PERIODS } from "../../src/policy/periods.js";
+import { SampleObp } from "../../src/sample/sample-obp.js";
+import { send } from "./http.js";
+import { Limiter } from "./limiter.js";
+import { scratchFolder, waitFor } from "./processes.js";
+import { findEnvoy } from "./programs.js";
+
+export const BANKS = "/obp/v6.0.0/banks";
+
+let addresses = 0;
+/** A loopback address that no other test in this file has used. */
+export const newAddress = () => `127.${1 + (++addresses >> 7)}.0.${1 + (addresses & 127)}`;
+
+export const recordDocument = (consumerId, limits, fields = {}) => ({
+  rate_limiting_id: randomUUID(),
+  consumer_id: consumerId,
+  from_date: new Date("2020-01-01T00:00:00Z"),
+  to_date: new Date("2100-01-01T00:00:00Z"),
+  ...Object.fromEntries(PERIODS.map(({ name }) => [`per_${name}_call_limit`, limits[name] ?? -1])),
+  ...fields,
+});
+
+/** Real Envoy before the sample OBP, with replicas of the limiter on real Redis and MongoDB. */
+export class Stack {
+  obp = new SampleObp();
+  folder = scratchFolder();
+  configFile = join(this.folder, "limiter.yaml");
+  name = `test-${randomUUID()}`;
+  limiters = [];
+  /** Every request that reached OBP. */
+  seen = [];
+  /** Lets a test slow, break or answer for OBP. */
+  intercept = undefined;
+
+  /**
+   * `prepare` runs before the limiters start, and may return more settings. `editEnvoy` changes Envoy's config.
+   * `ready: false` does not wait for the limiters to be ready.
+   */
+  async start({
+    redisUrl,
+    mongoUrl,
+    settings = {},
+    replicas = 1,
+    prepare,
+    editEnvoy,
+    ready = true,
+    ...processOptions
+  }) {
+    this.processOptions = processOptions;
+    this.obp.intercept = async (request, response) => {
+      this.seen.push(request);
+      return this.intercept?.(request, response);
+    };
+    await this.obp.start();
+    this.directory = this.obp.directory;
+    this.user = this.directory.addUser("user");
+    this.redis = new Redis(redisUrl, { lazyConnect: true }).on("error", () => {});
+    this.mongo = new MongoClient(`${mongoUrl}/${this.name}`);
+    this.records = this.mongo.db().collection("rate_limits");
+    this.baseSettings = {
+      "obp.url": this.obp.url,
+      "obp.sync.enabled": false,
+      "trust.proxy.enabled": false,
+      "redis.url": redisUrl,
+      "redis.key_prefix": `${this.name}:`,
+      "mongodb.url": `${mongoUrl}/${this.name}`,
+      "grpc.listen": "127.0.0.1:0",
+      "metrics.listen": "127.0.0.1:0",
+      ...settings,
+      ...(await prepare?.(this)),
+    };
+    writeFileSync(this.configFile, stringify(this.baseSettings));
+    await Promise.all(Array.from({ length: replicas }, () => this.addLimiter()));
+    [this.limiter] = this.limiters;
+    if (ready) await Promise.all(this.limiters.map((limiter) => limiter.ready()));
+
+    const limiters = this.limiters.map(({ address }) => address);
+    const config = localEnvoyConfig({ port: 0, limiters, obpUrl: this.obp.url, obpGrpcPort: this.obp.grpcPort });
+    editEnvoy?.(config, this);
+    this.envoy = new EnvoyProcess(await findEnvoy(), config);
+    await this.envoy.listening(AbortSignal.timeout(30_000));
+    const healthy = async () => (await this.envoy.stat("cluster.limiter.membership_healthy")) === replicas;
+    if (ready) await waitFor("Envoy to find every replica healthy", healthy);
+    return this;
+  }
+
+  async addLimiter() {
+    const limiter = new Limiter();
+    this.limiters.push(limiter);
+    return limiter.start(this.configFile, this.processOptions);
+  }
+
+  call(path = BANKS, options = {}) {
+    return send(this.envoy.port, path, options);
+  }
+
+  /** A new Consumer with a Direct Login token. */
+  consumer(id = randomUUID()) {
+    const consumer = this.directory.addConsumer(id);
+    const token = this.directory.addToken({ consumer, user: this.user });
+    const headers = { DirectLogin: `token=${token}` };
+    return { ...consumer, token, headers, call: (options) => this.call(BANKS, { headers, ...options }) };
+  }
+
+  /** A new Consumer, with a record in MongoDB for each set of limits. */
+  async consumerWith(...limits) {
+    const consumer = this.consumer();
+    await this.records.insertMany(limits.map((each) => recordDocument(consumer.id, each)));
+    return consumer;
+  }
+
+  /** The settings of a Direct Login that may read OBP's records. */
+  syncSettings(roles = ["CanReadCallLimits"]) {
+    const { name, password } = this.directory.addUser("sync", roles);
+    return {
+      "obp.sync.enabled": true,
+      "obp.sync.interval_seconds": 1,
+      "obp.sync.username": name,
+      "obp.sync.password": password,
+      "obp.sync.consumer_key": this.directory.addConsumer("sync").key,
+    };
+  }
+
+  /** Replaces the settings of the last call, and resolves once every replica has them. */
+  async configure(settings) {
+    const before = this.limiters.map((limiter) => limiter.events("reloaded").length);
+    writeFileSync(this.configFile, stringify({ ...this.baseSettings, ...settings }));
+    for (const limiter of this.limiters) limiter.child.process.kill("SIGHUP");
+    await waitFor("a reload", () =>
+      this.limiters.every((limiter, at) => limiter.events("reloaded").length > before[at]),
+    );
+  }
+
+  /** A subject's counts by period, read from Redis in the documented format. */
+  async counters(subject) {
+    const state = await this.redis.getBuffer(`${this.name}:count:${subject}`);
+    return state && Object.fromEntries(PERIODS.map(({ name, index }) => [name, state.readUIntLE(index * 12, 6)]));
+  }
+
+  lookUps(containing = "") {
+    const mentions = ({ headers }) => headers.some(([, value]) => value.includes(containing));
+    return this.seen.filter((request) => request.url === IDENTITY_PATH && mentions(request));
+  }
+
+  events(name) {
+    return this.limiters.flatMap((limiter) => limiter.events(name));
+  }
+
+  async metric(prefix) {
+    const running = this.limiters.filter((limiter) => !limiter.child.hasExited);
+    return (await Promise.all(running.map((limiter) => limiter.metric(prefix)))).reduce((a, b) => a + b, 0);
+  }
+
+  async failOpens() {
+    return { ours: await this.metric("fail_opens_total"), envoys: await this.envoy.stat("http.obp.ext_authz.error") };
+  }
+
+  async stop() {
+    this.redis?.disconnect();
+    await Promise.all([this.envoy?.stop(), ...this.limiters.map((limiter) => limiter.stop()), this.mongo?.close()]);
+    await this.obp.stop();
+  }
+}
