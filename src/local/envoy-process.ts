@@ -57,7 +57,7 @@ export class EnvoyProcess {
       this.admin ||= readFileSync(join(this.folder, "admin"), "utf8").trim();
       return this.admin !== "" && (await this.ask("/ready").catch(() => "")).startsWith("LIVE");
     }, stop);
-    this.port = Number(/:(\d+)$/m.exec(await this.ask("/listeners"))?.[1]);
+    this.port = Number(/^obp::.*:(\d+)$/m.exec(await this.ask("/listeners"))?.[1]);
   }
 
   /** One of Envoy's counters or gauges. */

@@ -1,6 +1,6 @@
 import type { Route } from "../policy/call.js";
 import { PathTree, type Pattern, segmentsOf, variablesOf } from "./path-tree.js";
-import { isPlain, servedSegments, tidiedSegments, withoutQuery } from "./spellings.js";
+import { isPlain, servedSegments, tidiedReadings, withoutQuery } from "./spellings.js";
 
 export interface TableRoute extends Route, Pattern {
   /** The file and line that it comes from. */
@@ -40,7 +40,7 @@ export class RouteTable {
 
   /** An odd spelling never escapes a scope, and never earns an exemption. */
   private matchOdd(method: string, path: string): Match {
-    const readings = [servedSegments(path), tidiedSegments(path), segmentsOf(path)].map((segments) => ({
+    const readings = [servedSegments(path), ...tidiedReadings(path), segmentsOf(path)].map((segments) => ({
       segments,
       route: this.tree.first(method, segments),
     }));

@@ -19,10 +19,16 @@ export function servedSegments(path: string): string[] {
   return segmentsOf(path).map((segment) => percentDecode(segment));
 }
 
-/** As the most forgiving proxy between us and OBP might read it. */
-export function tidiedSegments(path: string): string[] {
+/** As a forgiving proxy between us and OBP might read it: with an escaped slash kept in its segment, or not. */
+export function tidiedReadings(path: string): string[][] {
+  const [beforeFragment = ""] = path.split("#", 1);
+  const pieces = beforeFragment.split(/[/\\]/).map((piece) => percentDecode(piece));
+  return [tidied(pieces), tidied(pieces.flatMap((piece) => piece.split(/[/\\]/)))];
+}
+
+function tidied(pieces: readonly string[]): string[] {
   const segments: string[] = [];
-  for (const piece of percentDecode(path.split("#")[0] ?? "").split(/[/\\]/)) {
+  for (const piece of pieces) {
     const [segment = ""] = piece.split(";", 1);
     if (segment === "..") segments.pop();
     else if (segment !== "." && segment !== "") segments.push(segment);
