@@ -1,0 +1,89 @@
+import { expect, test } from "vitest";
+import { atOnce, statuses, tally, times } from "../harness/http.js";
+import { RedisServer } from "../harness/servers.js";
+import { BANKS } from "../harness/stack.js";
+import { forThisTest, NO_FAIL_OPENS, startStack } from "../harness/use-stack.js";
+
+async function start({ running = true } = {}) {
+  const redis = await forThisTest(new RedisServer()).start();
+  if (!running) await redis.stop();
+  const consumers = {};
+  const stack = await startStack({
+    redisUrl: redis.url,
+    settings: { "self_service.rate_limit.mode": "enforce" },
+    async prepare(stack) {
+      consumers.limited = await stack.consumerWith({ hour: 1000 });
+      consumers.blocked = await stack.consumerWith({ minute: 10, hour: 0, day: 0 });
+    },
+  });
+  return { redis, stack, ...consumers };
+}
+
+const UNCOUNTED = { status: 200, limit: -1, remaining: -1, reset: -1 };
+
+test("with Redis stopped calls are served, and when it returns limiting resumes unaided", async () => {
+  const { redis, stack, limited, blocked } = await start();
+  expect((await limited.call()).remaining).toBe(999);
+  await redis.stop();
+
+  for (const answer of await atOnce(200, () => limited.call())) expect(answer).toMatchObject(UNCOUNTED);
+  expect(await stack.failOpens()).toEqual({ ours: 200, envoys: 0 });
+  expect(await stack.call(BANKS)).toMatchObject(UNCOUNTED);
+  expect(tally(statuses(await times(5, () => stack.call("/obp/v6.0.0/users", { method: "POST" }))))).toEqual({
+    201: 5,
+  });
+  expect(await blocked.call()).toMatchObject({
+    status: 429,
+    reset: 0,
+    message: expect.stringContaining("per hour is 0"),
+  });
+  expect((await stack.limiter.probe("/readyz")).status).toBe(200);
+
+  await redis.start();
+  // None of the calls of the outage was queued and counted late.
+  await expect.poll(limited.call).toMatchObject({ limit: 1000, remaining: 999 });
+  await expect.poll(() => stack.events("outage_ended")).toHaveLength(1);
+  expect(stack.events("outage_began")).toMatchObject([{ part: "Redis" }]);
+});
+
+test("the limiter starts without Redis", async () => {
+  const { redis, limited } = await start({ running: false });
+  expect(await limited.call()).toMatchObject(UNCOUNTED);
+  await redis.start();
+  await expect.poll(limited.call).toMatchObject({ limit: 1000, remaining: 999 });
+});
+
+test("a Redis that hangs is the limiter's to decide, not Envoy's, and no call is counted twice", async () => {
+  const { redis, stack, limited } = await start();
+  await limited.call();
+  redis.child.process.kill("SIGSTOP");
+  for (const answer of await times(50, () => limited.call())) expect(answer).toMatchObject(UNCOUNTED);
+  expect(await stack.failOpens()).toEqual({ ours: 50, envoys: 0 });
+  redis.child.process.kill("SIGCONT");
+  await expect.poll(async () => (await limited.call()).limit).toBe(1000);
+  // The one script that was on its way may still have run.
+  expect((await stack.counters(`consumer:${limited.id}`)).hour).toBeOneOf([2, 3]);
+});
+
+test.each([
+  ["full", ["CONFIG", "SET", "maxmemory", "1"], ["CONFIG", "SET", "maxmemory", "0"]],
+  // Port 0 on loopback: a primary that can never be reached.
+  ["read-only", ["REPLICAOF", "127.0.0.1", "0"], ["REPLICAOF", "NO", "ONE"]],
+])("a Redis that is %s fails open until it is mended", async (_, breakIt, mendIt) => {
+  const { stack, limited } = await start();
+  await limited.call();
+  await stack.redis.call(...breakIt);
+  expect(await limited.call()).toMatchObject(UNCOUNTED);
+  await stack.redis.call(...mendIt);
+  await expect.poll(limited.call).toMatchObject({ limit: 1000, remaining: 998 });
+  expect((await stack.failOpens()).envoys).toBe(0);
+});
+
+test("flushing Redis's scripts under load loses no count", async () => {
+  const { stack, limited } = await start();
+  await atOnce(10, () =>
+    times(30, async (at) => Promise.all([limited.call(), at % 3 === 0 && stack.redis.script("FLUSH")])),
+  );
+  expect((await stack.counters(`consumer:${limited.id}`)).hour).toBe(300);
+  expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
+});

@@ -1,0 +1,23 @@
+import { randomUUID } from "node:crypto";
+import { pino } from "pino";
+import { inject, onTestFinished } from "vitest";
+import { RedisConnection } from "../../src/counters/redis-connection.js";
+import { Outage } from "../../src/operator/outage.js";
+
+/** A connection to the shared Redis, for the current test. */
+export async function redisConnection(settings = {}) {
+  const defaults = { url: inject("redisUrl"), keyPrefix: `${randomUUID()}:`, timeoutMs: 5000 };
+  const redis = new RedisConnection({ ...defaults, ...settings }, new Outage("Redis", pino({ level: "silent" })));
+  onTestFinished(() => redis.close());
+  await redis.tried;
+  return redis;
+}
+
+export const penaltyOn = (range, perMinute, forMs = 3_600_000) => ({
+  range,
+  perMinute,
+  reason: "a test",
+  createdBy: "a test",
+  createdAt: Date.now(),
+  expiresAt: Date.now() + forMs,
+});

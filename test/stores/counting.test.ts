@@ -1,0 +1,183 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { EmbeddedCounters } from "../../src/counters/embedded-counters.js";
+import { EmbeddedMarks } from "../../src/counters/embedded-marks.js";
+import { EmbeddedPenalties } from "../../src/counters/embedded-penalties.js";
+import { PenaltyBook } from "../../src/counters/penalty-book.js";
+import { RedisCounters } from "../../src/counters/redis-counters.js";
+import { RedisMarks } from "../../src/counters/redis-marks.js";
+import { RedisPenalties } from "../../src/counters/redis-penalties.js";
+import { quotaOf } from "../../src/policy/counting.js";
+import { limitsFrom, PERIODS } from "../../src/policy/periods.js";
+import { atOnce, times } from "../harness/http.js";
+import { penaltyOn, redisConnection } from "../harness/stores.js";
+
+const STORES = {
+  embedded: async () => ({
+    counters: new EmbeddedCounters(Date.now),
+    marks: new EmbeddedMarks(Date.now),
+    penalties: new EmbeddedPenalties(),
+  }),
+  Redis: async () => {
+    const redis = await redisConnection();
+    return { counters: new RedisCounters(redis), marks: new RedisMarks(redis), penalties: new RedisPenalties(redis) };
+  },
+};
+
+const counts = ({ usages }) => usages.map(({ count }) => count);
+const brief = (tally) => [tally.admitted, ...counts(tally)];
+
+describe.each(Object.keys(STORES))("the %s store", (kind) => {
+  const open = STORES[kind];
+
+  test("opens each window at the first call, for its whole period", async () => {
+    const { counters } = await open();
+    const { admitted, usages } = await counters.take(
+      "s",
+      quotaOf(
+        "served",
+        limitsFrom(() => -1),
+      ),
+    );
+    expect(admitted).toBe(true);
+    expect(usages.map(({ count, resetMs }) => [count, resetMs])).toEqual(PERIODS.map(({ ms }) => [1, ms]));
+  });
+
+  test.each([
+    [
+      "served",
+      [
+        [true, 1, 1],
+        [true, 2, 2],
+        [false, 2, 2],
+        [false, 2, 2],
+      ],
+    ],
+    [
+      "attempts",
+      [
+        [true, 1, 1],
+        [true, 2, 2],
+        [false, 3, 3],
+        [false, 4, 4],
+      ],
+    ],
+  ])("counts %s calls alike, one by one or together", async (mode, expected) => {
+    const { counters } = await open();
+    const quota = quotaOf(mode, { minute: 2, day: -1 });
+    expect((await times(4, () => counters.take("one by one", quota))).map(brief)).toEqual(expected);
+    expect((await atOnce(4, () => counters.take("together", quota))).map(brief)).toEqual(expected);
+  });
+
+  test("starts a window afresh when it ends, and leaves the longer ones running", async () => {
+    const { counters } = await open();
+    const quota = quotaOf("served", { second: 1, hour: -1 });
+    expect((await atOnce(2, () => counters.take("s", quota))).map(brief)).toEqual([
+      [true, 1, 1],
+      [false, 1, 1],
+    ]);
+    await expect.poll(async () => brief(await counters.peek("s", quota))).toEqual([true, 0, 1]);
+    const tally = await counters.take("s", quota);
+    expect(brief(tally)).toEqual([true, 1, 2]);
+    expect(tally.usages[1].resetMs).toBeLessThanOrEqual(3_599_000);
+  });
+
+  test("keeps thousands of subjects apart, whatever their names", async () => {
+    const { counters } = await open();
+    const quota = quotaOf("served", { hour: 1 });
+    const tallies = await atOnce(20_000, (at) => counters.take(`{a}\r\n é${at % 10_000}`, quota));
+    expect(tallies.map(({ admitted }) => admitted)).toEqual(tallies.map((_, at) => at < 10_000));
+  });
+
+  test("agrees with a plain model on random histories, with limits changing inside a batch", async () => {
+    const limit = fc.integer({ min: -1, max: 6 });
+    const quota = fc
+      .tuple(fc.constantFrom("served", "attempts"), fc.record({ hour: limit, week: limit }))
+      .map((args) => quotaOf(...args));
+    const call = fc.record({ subject: fc.constantFrom("a", "b"), which: fc.nat(1) });
+    const { counters } = await open();
+    let run = 0;
+    const agrees = fc.asyncProperty(fc.tuple(quota, quota), fc.array(fc.array(call)), async (quotas, batches) => {
+      const model = { a: 0, b: 0 };
+      run++;
+      for (const batch of batches) {
+        const tallies = await Promise.all(
+          batch.map(({ subject, which }) => counters.take(subject + run, quotas[which])),
+        );
+        const expected = batch.map(({ subject, which }) => {
+          const admitted = quotas[which].windows.every(({ limit }) => limit === -1 || model[subject] < limit);
+          if (admitted || quotas[which].counts === "attempts") model[subject]++;
+          return [admitted, model[subject], model[subject]];
+        });
+        expect(tallies.map(brief)).toEqual(expected);
+      }
+    });
+    await fc.assert(agrees, { seed: 1, numRuns: 150 });
+  });
+
+  test("holds a mark until it is cleared or expires, and gives a claim to one caller", async () => {
+    const { marks } = await open();
+    await marks.set("m", "value", 60_000);
+    expect(await marks.get("m")).toBe("value");
+    await marks.clear("m");
+    expect(await marks.get("m")).toBeUndefined();
+    expect(await atOnce(3, () => marks.claim("c", 200))).toEqual([true, false, false]);
+    await expect.poll(() => marks.claim("c", 200)).toBe(true);
+  });
+
+  test("keeps one penalty to a range, lists the soonest first, and forgets those that have expired", async () => {
+    const { penalties } = await open();
+    let now = Date.now();
+    const book = new PenaltyBook(penalties, () => now);
+    const [long, short] = [penaltyOn("10.0.0.0/8", 5, 7_200_000), penaltyOn("10.0.0.1", 0)];
+    expect(await book.add([long, short, penaltyOn("10.0.0.1", 9)])).toEqual([true, true, false]);
+    expect(await book.list()).toEqual([short, long]);
+    expect(book.on("10.0.0.1")).toEqual(short);
+
+    now = short.expiresAt;
+    expect(book.on("10.0.0.1")).toEqual(long);
+    expect(await book.remove(["10.0.0.1", "10.0.0.0/8", "10.0.0.2"])).toEqual([false, true, false]);
+    expect(book.on("10.0.0.1")).toBeUndefined();
+    expect(await penalties.all()).toEqual([]);
+  });
+});
+
+describe("on Redis", () => {
+  const quota = quotaOf("served", { minute: 10, hour: -1 });
+
+  test("calls that arrive together share one script call, and one entry for each subject", async () => {
+    const redis = await redisConnection();
+    const sent = [];
+    const script = redis.script.bind(redis);
+    redis.script = (...definition) => {
+      const run = script(...definition);
+      return (keys, args) => sent.push(keys.length) && run(keys, args);
+    };
+    const counters = new RedisCounters(redis);
+    await atOnce(100, (at) => counters.take(`s${at % 7}`, quota));
+    expect(sent).toEqual([7]);
+  });
+
+  test("a key always expires with its longest window, and a damaged one is repaired", async () => {
+    const redis = await redisConnection();
+    const counters = new RedisCounters(redis);
+    const key = redis.key("count:s");
+    for (const damage of [
+      (client) => client.set(key, "50"),
+      (client) => client.multi().del(key).lpush(key, "x").exec(),
+    ]) {
+      await redis.run(damage);
+      expect(brief(await counters.take("s", quota))).toEqual([true, 1, 1]);
+    }
+    await redis.run((client) => client.persist(key));
+    await counters.take("s", quota);
+    expect(await redis.run((client) => client.ttl(key))).toSatisfy((seconds) => seconds > 3500 && seconds <= 3600);
+  });
+
+  test("a reply that arrived while the event loop was busy is not a timeout", async () => {
+    const redis = await redisConnection({ timeoutMs: 100 });
+    const reply = redis.run((client) => client.ping());
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+    expect(await reply).toBe("PONG");
+  });
+});
