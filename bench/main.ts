@@ -1,0 +1,63 @@
+import { execFileSync } from "node:child_process";
+import { Command, Option } from "commander";
+import { print, printJson, printTable } from "../src/cli/output.js";
+import { MongoServer } from "../test/harness/servers.js";
+import { exactness, memory, speed, tail } from "./experiments.js";
+import { CORES, MACHINE, pin } from "./machine.js";
+import { ours } from "./ours.js";
+import { limitador, ratelimit } from "./peers.js";
+import { WORKLOADS } from "./workloads.js";
+
+const options = new Command("npm run bench --")
+  .description("CPU per decision, service plus Redis. docs/performance.md gives the method.")
+  .option("--ratelimit <path>", "envoyproxy/ratelimit's binary, to run beside ours")
+  .option("--limitador <path>", "limitador-server's binary, to run beside ours")
+  .addOption(new Option("--workloads <names...>").choices(Object.keys(WORKLOADS)).default(["consumers"]))
+  .addOption(new Option("--via <ways...>").choices(["direct", "envoy"]).default(["direct"]))
+  .option("--callers <counts...>", "calls in flight", [128])
+  .option("--all", "every workload, both ways, at 1, 16 and 128 callers")
+  .option("--runs <count>", "runs of each, of which the median is shown", Number, 5)
+  .option("--seconds <count>", "the length of a run", Number, 2)
+  .option("--tail <seconds>", "instead, latency through Envoy at half of capacity", Number)
+  .option("--memory <minutes>", "instead, memory under load with 100,000 Consumers", Number)
+  .option("--node <path>", "the Node that runs ours", process.execPath)
+  .option("--json", "print JSON")
+  .parse()
+  .opts();
+
+const plan = options.all
+  ? { ...options, workloads: Object.keys(WORKLOADS), via: ["direct", "envoy"], callers: [1, 16, 128] }
+  : { ...options, callers: options.callers.map(Number) };
+const contenders = [
+  ours(options.node),
+  options.ratelimit && ratelimit(options.ratelimit),
+  options.limitador && limitador(options.limitador),
+];
+
+// Exiting ends every program that was started.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
+pin(process.pid, CORES.other);
+const setup = { contenders: contenders.filter(Boolean), mongo: await new MongoServer().start() };
+const tables = {};
+if (options.tail) tables.tail = await tail(setup, options.tail);
+else if (options.memory) tables.memory = await memory(setup, options.memory);
+else Object.assign(tables, { speed: await speed(setup, plan), exactness: await exactness(setup) });
+await setup.mongo.stop();
+
+const node = execFileSync(options.node, ["--version"], { encoding: "utf8" }).trim();
+if (options.json) printJson({ machine: MACHINE, node, ...tables });
+else {
+  print(`${MACHINE}, Node ${node}`);
+  for (const rows of Object.values(tables)) {
+    print("");
+    printTable(
+      Object.keys(rows[0]),
+      rows.map((row) => Object.values(row).map((cell) => `${cell ?? "-"}`)),
+    );
+  }
+}
+process.exitCode = Object.values(tables)
+  .flat()
+  .every(({ checks }) => checks === "ok")
+  ? 0
+  : 1;

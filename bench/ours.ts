@@ -1,0 +1,104 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { stringify } from "yaml";
+import { PERIODS } from "../src/policy/periods.js";
+import { SampleObp } from "../src/sample/sample-obp.js";
+import { Limiter } from "../test/harness/limiter.js";
+import { scratchFolder, waitFor } from "../test/harness/processes.js";
+import { CheckAnswerSchema, CheckSchema } from "./gen/wire_pb.js";
+
+const BALANCER = "127.0.0.2";
+const PREFIX = "obp-limiter:";
+
+function checkOf({ method, path, headers }) {
+  const socket = (address, portValue) => ({ address: { socketAddress: { address, portValue } } });
+  const shown = {
+    ":authority": "api.bank.example",
+    ":path": path,
+    ":method": method,
+    ":scheme": "http",
+    ...headers,
+    "x-forwarded-for": `${headers["x-forwarded-for"]},${BALANCER}`,
+    "x-forwarded-proto": "http",
+    "x-envoy-external-address": BALANCER,
+  };
+  const http = {
+    id: "13835058055282163712",
+    method,
+    path,
+    headers: shown,
+    host: "api.bank.example",
+    scheme: "http",
+    protocol: "HTTP/1.1",
+  };
+  const request = { time: { seconds: 1_800_000_000, nanos: 123_456_000 }, http };
+  const attributes = { source: socket(BALANCER, 51_234), destination: socket("127.0.0.1", 8080), request };
+  return toBinary(
+    CheckSchema,
+    create(CheckSchema, { attributes: { ...attributes, metadataContext: {}, routeMetadataContext: {} } }),
+  );
+}
+
+/** The whole product as `serve` runs it: routes, addresses, identity, records mirrored into MongoDB, default logging. */
+export const ours = (node) => ({
+  name: "obp-limiter",
+  async start(workload, { redis, redisUrl, mongoUrl }) {
+    const obp = await new SampleObp().start();
+    const requests = workload.requests(obp.directory);
+    const sync = obp.directory.addUser("sync", ["CanReadCallLimits"]);
+    const folder = scratchFolder();
+    writeFileSync(join(folder, "routes.yaml"), stringify({ routes: workload.routes ?? [] }));
+    const settings = {
+      "obp.url": obp.url,
+      "obp.sync": { username: sync.name, password: sync.password, consumer_key: obp.directory.addConsumer("sync").key },
+      "redis.url": redisUrl,
+      "mongodb.url": mongoUrl,
+      "trust.proxy": { enabled: true, peers: ["127.0.0.0/8"] },
+      routes_file: "routes.yaml",
+      "grpc.listen": 0,
+      "metrics.listen": 0,
+      ...workload.settings,
+    };
+    writeFileSync(join(folder, "limiter.yaml"), stringify(settings));
+    for (const range of workload.penalties ?? []) {
+      const penalty = {
+        range,
+        perMinute: 1,
+        reason: "bench",
+        createdBy: "bench",
+        createdAt: 0,
+        expiresAt: Date.now() + 86_400_000,
+      };
+      await redis.hset(`${PREFIX}penalties`, range, JSON.stringify(penalty), "revision", "1");
+    }
+    const limiter = await new Limiter().start(join(folder, "limiter.yaml"), { node, nodeOptions: ["--trace-gc"] });
+    await waitFor(
+      "the limiter to load its records",
+      async () => (await limiter.probe("/readyz")).status === 200,
+      180_000,
+    );
+
+    return {
+      child: limiter.child,
+      limiter,
+      port: limiter.address.port,
+      path: "/envoy.service.auth.v3.Authorization/Check",
+      requests,
+      messages: () => requests.map(checkOf),
+      isAllowed: (answer) => (fromBinary(CheckAnswerSchema, answer).status?.code ?? 0) === 0,
+      envoyErrors: "http.obp.ext_authz.error",
+      failOpens: () => limiter.metric("fail_opens_total"),
+      async counted() {
+        const [pattern, period] = workload.counters;
+        const offset = PERIODS.find(({ name }) => name === period).index * 12;
+        let total = 0;
+        for await (const keys of redis.scanStream({ match: `${PREFIX}count:${pattern}`, count: 1_000_000 })) {
+          for (const state of keys.length ? await redis.mgetBuffer(keys) : []) total += state.readUIntLE(offset, 6);
+        }
+        return total;
+      },
+      stop: () => Promise.all([limiter.stop(), obp.stop()]),
+    };
+  },
+});
