@@ -17,12 +17,7 @@ routes:
   # Signal channels. Over gRPC the channel is named in the body.
   - { method: POST, path: "/obp/{version}/signal-channels/{channel}/messages", self_service: signal_channel_create }
   - { method: DELETE, path: "/obp/{version}/signal-channels/{channel}", deletes_channel: true }
-  - {
-      method: POST,
-      path: /code.obp.grpc.signal.g1.SignalChannelsService/Publish,
-      self_service: signal_channel_create,
-      exempt: true,
-    }
+  - { method: POST, path: /code.obp.grpc.signal.g1.SignalChannelsService/Publish, self_service: signal_channel_create, exempt: true }
 
   # Logins
   - { method: POST, path: /my/logins/direct, auth: direct_login }
@@ -35,37 +30,12 @@ routes:
   - { method: GET, path: "/obp/{version}/resource-docs/{of}/swagger", self_service: documentation, exempt: true }
   - { method: GET, path: "/obp/{version}/resource-docs/{of}/openapi", self_service: documentation, exempt: true }
   - { method: GET, path: "/obp/{version}/resource-docs/{of}/openapi.yaml", self_service: documentation, exempt: true }
-  - {
-      method: GET,
-      path: "/obp/{version}/banks/{bank}/resource-docs/{of}/obp",
-      self_service: documentation,
-      exempt: true,
-    }
-  - {
-      method: GET,
-      path: "/obp/{version}/banks/{bank}/resource-docs/{of}/openapi",
-      self_service: documentation,
-      exempt: true,
-    }
-  - {
-      method: GET,
-      path: "/obp/{version}/banks/{bank}/resource-docs/{of}/openapi.yaml",
-      self_service: documentation,
-      exempt: true,
-    }
+  - { method: GET, path: "/obp/{version}/banks/{bank}/resource-docs/{of}/obp", self_service: documentation, exempt: true }
+  - { method: GET, path: "/obp/{version}/banks/{bank}/resource-docs/{of}/openapi", self_service: documentation, exempt: true }
+  - { method: GET, path: "/obp/{version}/banks/{bank}/resource-docs/{of}/openapi.yaml", self_service: documentation, exempt: true }
   - { method: GET, path: "/obp/{version}/message-docs/{connector}", self_service: documentation, exempt: true }
-  - {
-      method: GET,
-      path: "/obp/{version}/message-docs/{connector}/json-schema",
-      self_service: documentation,
-      exempt: true,
-    }
-  - {
-      method: GET,
-      path: "/obp/{version}/message-docs/{connector}/swagger2.0",
-      self_service: documentation,
-      exempt: true,
-    }
+  - { method: GET, path: "/obp/{version}/message-docs/{connector}/json-schema", self_service: documentation, exempt: true }
+  - { method: GET, path: "/obp/{version}/message-docs/{connector}/swagger2.0", self_service: documentation, exempt: true }
   - { method: GET, path: "/obp/{version}/api/glossary", self_service: documentation, exempt: true }
   - { method: GET, path: "/obp/{version}/api/glossary/{title}", self_service: documentation, exempt: true }
   - { method: GET, path: "/obp/{version}/api/tags", self_service: documentation, exempt: true }
@@ -73,12 +43,7 @@ routes:
   - { method: GET, path: "/obp/{version}/api/error-messages", self_service: documentation, exempt: true }
   - { method: GET, path: "/obp/{version}/api/popular-endpoints", self_service: documentation, exempt: true }
   - { method: GET, path: "/obp/{version}/endpoints/json-schema-validations", self_service: documentation, exempt: true }
-  - {
-      method: GET,
-      path: "/obp/{version}/endpoints/authentication-type-validations",
-      self_service: documentation,
-      exempt: true,
-    }
+  - { method: GET, path: "/obp/{version}/endpoints/authentication-type-validations", self_service: documentation, exempt: true }
   # OBP serves these under any prefix, such as OBPv6.0.0. So might a dynamic entity, hence no exemption.
   - { method: GET, path: "/obp/{prefix}/resource-docs/**", self_service: documentation }
   - { method: GET, path: "/obp/{prefix}/banks/{bank}/resource-docs/**", self_service: documentation }
