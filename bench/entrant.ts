@@ -57,7 +57,8 @@ export class Entrant {
   /** The shipped config. Envoy also stands in for OBP, on a second listener, so that the upstream costs little. */
   async startEnvoy() {
     const port = await freePort();
-    const limiters = [{ host: "127.0.0.1", port: this.running.port }];
+    const address = { host: "127.0.0.1", port: this.running.port };
+    const limiters = [this.running.limiter?.addresses ?? { grpc: address, management: address }];
     const config = localEnvoyConfig({ port: 0, limiters, obpUrl: `http://127.0.0.1:${port}` });
     this.running.editEnvoy?.(config);
     config.static_resources.listeners.push(upstreamOn(port));

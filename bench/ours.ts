@@ -4,7 +4,7 @@ import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { stringify } from "yaml";
 import { PERIODS } from "../src/policy/periods.js";
 import { SampleObp } from "../src/sample/sample-obp.js";
-import { Limiter } from "../test/harness/limiter.js";
+import { FREE_PORTS, Limiter } from "../test/harness/limiter.js";
 import { scratchFolder, waitFor } from "../test/harness/processes.js";
 import { CheckAnswerSchema, CheckSchema } from "./gen/wire_pb.js";
 
@@ -56,8 +56,7 @@ export const ours = (node) => ({
       "mongodb.url": mongoUrl,
       "trust.proxy": { enabled: true, peers: ["127.0.0.0/8"] },
       routes_file: "routes.yaml",
-      "grpc.listen": 0,
-      "metrics.listen": 0,
+      ...FREE_PORTS,
       ...workload.settings,
     };
     writeFileSync(join(folder, "limiter.yaml"), stringify(settings));
@@ -82,7 +81,7 @@ export const ours = (node) => ({
     return {
       child: limiter.child,
       limiter,
-      port: limiter.address.port,
+      port: limiter.addresses.grpc.port,
       path: "/envoy.service.auth.v3.Authorization/Check",
       requests,
       messages: () => requests.map(checkOf),

@@ -122,5 +122,5 @@ function askAsRateLimitService(config, descriptorKeys) {
     actions: [{ request_headers: { header_name: "x-consumer", descriptor_key: key } }],
   }));
   manager.route_config.virtual_hosts[0].routes = [{ match: { prefix: "/" }, route: { cluster: "obp", rate_limits } }];
-  config.static_resources.clusters[0].health_checks = undefined;
+  for (const cluster of config.static_resources.clusters) cluster.health_checks = undefined;
 }

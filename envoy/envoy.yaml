@@ -10,6 +10,12 @@ overload_manager:
         "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
         max_active_downstream_connections: 50000
 
+# The routes below need more than the default of 100.
+layered_runtime:
+  layers:
+    - name: static
+      static_layer: { re2.max_program_size.error_level: 1000 }
+
 static_resources:
   listeners:
     - name: obp
@@ -64,6 +70,41 @@ static_resources:
                             envoy.filters.http.ext_authz:
                               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
                               check_settings: { disable_request_body_buffering: true }
+
+                        # OBP's rate-limit endpoints go by way of the limiter, which has the true limits and counters.
+                        - match:
+                            headers: [{ name: ":method", string_match: { exact: GET } }]
+                            safe_regex:
+                              regex: "/obp/v[0-9]+(\\.[0-9]+)*/(\
+                                management/consumers/[^/]*(/consumer/(rate|call)-limits|/active-rate-limits(/[^/]*)?|/call-counters)?|\
+                                management/(rate-limits|rate-limiter-config|ip-penalties)|\
+                                consumers/current|my/consumers/[^/]*/usage|rate-limiting)"
+                          route: &to_management { cluster: limiter_management, timeout: 0s }
+                          typed_per_filter_config: *without_body
+                        - match:
+                            headers: [{ name: ":method", string_match: { exact: POST } }]
+                            safe_regex:
+                              regex: "/obp/v[0-9]+(\\.[0-9]+)*/(\
+                                management/consumers/[^/]*/consumer/rate-limits|management/ip-penalties|\
+                                banks/[^/]*/api-products/[^/]*/subscriptions)"
+                          route: *to_management
+                          typed_per_filter_config: *without_body
+                        - match:
+                            headers: [{ name: ":method", string_match: { exact: PUT } }]
+                            safe_regex:
+                              regex: "/obp/v[0-9]+(\\.[0-9]+)*/(\
+                                management/consumers/[^/]*/consumer/(rate-limits/[^/]*|call-limits)|\
+                                (management|my)/api-product-subscriptions/[^/]*/status)"
+                          route: *to_management
+                          typed_per_filter_config: *without_body
+                        - match:
+                            headers: [{ name: ":method", string_match: { exact: DELETE } }]
+                            safe_regex:
+                              regex: "/obp/v[0-9]+(\\.[0-9]+)*/management/\
+                                (consumers/[^/]*/consumer/rate-limits|ip-penalties|api-product-subscriptions)/[^/]*"
+                          route: *to_management
+                          typed_per_filter_config: *without_body
+
                         - match: { prefix: / }
                           route: { cluster: obp, timeout: 0s }
                           typed_per_filter_config: *without_body
@@ -120,7 +161,7 @@ static_resources:
           unhealthy_threshold: 2
           healthy_threshold: 1
       # With no healthy replica, ask the others: one that is busy or still loading limits more than none does.
-      common_lb_config: { healthy_panic_threshold: { value: 1 } }
+      common_lb_config: &ask_any_if_none_is_healthy { healthy_panic_threshold: { value: 1 } }
 
     - name: obp
       cluster_type: *dns
@@ -136,6 +177,23 @@ static_resources:
           common_http_protocol_options: { idle_timeout: 4s }
           explicit_http_config: { http_protocol_options: { header_key_format: *keep_case } }
       circuit_breakers: *out_of_reach
+
+    - name: limiter_management
+      cluster_type: *dns
+      load_assignment:
+        cluster_name: limiter_management
+        endpoints:
+          - lb_endpoints:
+              - endpoint: { address: { socket_address: { address: obp-limiter, port_value: 8081 } } }
+      typed_extension_protocol_options: *http1
+      health_checks:
+        - http_health_check: { path: /readyz }
+          timeout: 2s
+          interval: 1s
+          no_traffic_interval: 1s
+          unhealthy_threshold: 2
+          healthy_threshold: 1
+      common_lb_config: *ask_any_if_none_is_healthy
 
     - name: obp_grpc
       cluster_type: *dns

@@ -1,8 +1,9 @@
 // Which account an attempt is for, read as OBP reads it.
 import { hash } from "node:crypto";
-import { unescape as percentDecode } from "node:querystring";
 import { parseJson, stringField } from "../obp/json.js";
+import { trimAsObp } from "../obp/text.js";
 import type { Login } from "../policy/call.js";
+import { percentDecode } from "../routes/spellings.js";
 import type { CredentialHeaders } from "./credentials.js";
 import { claimsIn } from "./jwt-claims.js";
 
@@ -39,12 +40,12 @@ function directLoginUsername(headers: CredentialHeaders): string | undefined {
   return header
     .replace(/^DirectLogin/, "")
     .split(",")
-    .map((piece) => /^username=(.*)$/s.exec(piece.trim())?.[1]?.replace(/^"/, "").replace(/"$/, ""))
+    .map((piece) => /^username=(.*)$/s.exec(trimAsObp(piece))?.[1]?.replace(/^"/, "").replace(/"$/, ""))
     .findLast((username) => username);
 }
 
 function siweAccount(message: string): string | undefined {
-  const lines = message.split("\n").map((line) => line.trim());
+  const lines = message.split("\n").map(trimAsObp);
   const chain = lines.find((line) => line.startsWith("Chain ID: "))?.slice("Chain ID: ".length);
   return account(
     `siwe ${Number(chain)}`,

@@ -27,6 +27,13 @@ export function rangeText(range: AddressRange): string {
   return range.prefix === range.width ? addressOf(range) : `${addressOf(range)}/${range.prefix}`;
 }
 
+export function contains(outer: AddressRange, inner: AddressRange): boolean {
+  const hostBits = BigInt(outer.width - outer.prefix);
+  return (
+    outer.width === inner.width && outer.prefix <= inner.prefix && outer.bits >> hostBits === inner.bits >> hostBits
+  );
+}
+
 /** Finds an address's range in time that grows with the number of distinct prefix lengths, not of ranges. */
 export class AddressRanges<T = true> {
   /** Longest prefix first. */

@@ -1,5 +1,5 @@
 import { type Call, SIGNAL_SCOPE } from "../policy/call.js";
-import type { RouteTable } from "../routes/route-table.js";
+import type { RouteTable, TableRoute } from "../routes/route-table.js";
 import { gatewayAccount, loginAccount } from "./accounts.js";
 import type { Certificates } from "./certificates.js";
 import { channelName } from "./channel-name.js";
@@ -8,6 +8,7 @@ import { readCredential } from "./credentials.js";
 import type { HeaderEdits, HttpRequest } from "./http-request.js";
 
 export interface ReadCall extends Call {
+  readonly route: Partial<TableRoute>;
   readonly edits: HeaderEdits | undefined;
 }
 

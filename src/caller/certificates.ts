@@ -4,19 +4,19 @@ import { type AddressRange, AddressRanges } from "./address-ranges.js";
 import { type HttpRequest, headerOf } from "./http-request.js";
 
 const TLS_HEADER = "psd2-cert";
-const SIGNING_HEADER = "tpp-signature-certificate";
+export const SIGNING_HEADER = "tpp-signature-certificate";
+const FIELD = /\b(\w+)\s*=\s*"([^"]*)"/g;
 const PEM = /-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----/;
-const MAX_SIGNED_HEADERS = 100;
+/** As much as Envoy accepts in all of a request's headers. */
+const MAX_SIGNED_BYTES = 64 * 1024;
 
 /** Which of a request's certificate headers come with proof that the caller holds the private key. */
 export interface Proof {
   readonly proven: readonly string[];
   readonly unproven: readonly string[];
-  /** The headers that the signature was checked over, and the signature. OBP must check the same. */
-  readonly signed: ReadonlyMap<string, string> | undefined;
 }
 
-const NO_CERTIFICATE: Proof = { proven: [], unproven: [], signed: undefined };
+const NO_CERTIFICATE: Proof = { proven: [], unproven: [] };
 
 /** A certificate is public. Believing one without proof would let anyone spend its holder's quota. */
 export class Certificates {
@@ -46,30 +46,22 @@ export class Certificates {
       const forwarded = request.peer !== undefined && this.forwarders.has(request.peer);
       (fromHandshake || forwarded ? proven : unproven).push(TLS_HEADER);
     }
-    let signed: Map<string, string> | undefined;
-    if (signing !== undefined) {
-      signed = new Map();
-      (this.signatureVerifies(request, signing, signed) ? proven : unproven).push(SIGNING_HEADER);
-    }
+    if (signing !== undefined) (this.signatureVerifies(request, signing) ? proven : unproven).push(SIGNING_HEADER);
     if (unproven.length > 0) this.onUnproven();
-    return { proven, unproven, signed };
+    return { proven, unproven };
   }
 
-  /** Puts each header that it reads into `signed`. */
-  private signatureVerifies(request: HttpRequest, certificate: string, signed: Map<string, string>): boolean {
-    const header = request.headers.signature;
-    if (header === undefined) return false;
-    signed.set("signature", header);
-    const fields = new Map([...header.matchAll(/\b(\w+)\s*=\s*"([^"]*)"/g)].map(([, name, value]) => [name, value]));
-    const listed = fields.get("headers")?.trimEnd().split(" ") ?? [];
-    if (listed.length === 0 || listed.length > MAX_SIGNED_HEADERS) return false;
-
+  private signatureVerifies(request: HttpRequest, certificate: string): boolean {
+    const fields = new Map(
+      [...(request.headers.signature ?? "").matchAll(FIELD)].map(([, name, value]) => [name, value]),
+    );
+    const listed = fields.get("headers")?.trimEnd().split(" ") ?? [""];
     const lines: string[] = [];
+    let bytes = 0;
     for (const name of listed) {
-      const value = headerOf(request, name.toLowerCase());
-      // OBP sees no pseudo-header, and Envoy would refuse an order to set one.
-      if (value === undefined || name.startsWith(":")) return false;
-      signed.set(name.toLowerCase(), value);
+      const value = headerOf(request, name.toLowerCase() === "host" ? ":authority" : name.toLowerCase());
+      bytes += value?.length ?? 0;
+      if (value === undefined || bytes > MAX_SIGNED_BYTES) return false;
       lines.push(`${name}: ${value}`);
     }
     const key = this.keyOf(certificate);
@@ -85,6 +77,16 @@ export class Certificates {
     }
     return found.key;
   }
+}
+
+/**
+ * The same header with a signature of zeros. OBP may see a signed header otherwise than we do, and a TPP could sign so
+ * that only OBP is convinced, and be served as anonymous. A signature that is simply wrong gets OBP's usual answer.
+ */
+export function voidSignature(header: string): string {
+  return header.replace(FIELD, (field, name, value: string) =>
+    name === "signature" ? `signature="${value.replace(/[^=]/g, "A")}"` : field,
+  );
 }
 
 function rsaKeyOf(base64Pem: string): KeyObject | undefined {

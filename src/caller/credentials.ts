@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import type { Credential } from "../policy/call.js";
-import type { Certificates } from "./certificates.js";
+import { type Certificates, SIGNING_HEADER, voidSignature } from "./certificates.js";
 import type { HeaderEdits, HttpRequest } from "./http-request.js";
 
 /** Spelt as every build of OBP accepts them. */
@@ -48,24 +48,26 @@ export function readCredential(
   if (headers.size === 0) return NOTHING;
 
   const berlinGroup = request.path.startsWith("/berlin-group/");
+  // Asking about a Berlin Group consent can spend its daily allowance, so only a certificate may name its holder.
+  const byCertificateAlone = berlinGroup && headers.has("consent-id") && !headers.has("consent-jwt");
   const remove = new Set(outranked(headers));
+  if (byCertificateAlone && headers.has("consumer-key")) remove.add("consumer-key");
   const proof = certificates.examine(request);
-  for (const name of proof.unproven) {
-    // OBP checks this one itself: by the signature on a Berlin Group URL, and against the consent when there is one.
-    const checkedByObp = name === "tpp-signature-certificate" && (berlinGroup || hasConsent(headers));
-    if (!checkedByObp) remove.add(name);
-  }
+  // OBP checks this one itself: by the signature on a Berlin Group URL, and against the consent when there is one.
+  const leftToObp = proof.unproven.includes(SIGNING_HEADER) && (berlinGroup || hasConsent(headers));
+  for (const name of proof.unproven) if (!(leftToObp && name === SIGNING_HEADER)) remove.add(name);
   for (const name of remove) headers.delete(name);
 
   const set = new Map<string, string>();
-  for (const [name, value] of proof.signed === undefined ? headers : [...proof.signed, ...headers]) {
-    if (MAY_DIFFER_AT_OBP.test(value) && !remove.has(name)) set.set(name, value);
-  }
-  const edits = set.size + remove.size === 0 ? undefined : { set, remove };
+  for (const [name, value] of headers) if (MAY_DIFFER_AT_OBP.test(value)) set.set(name, value);
+  const { signature } = request.headers;
+  if (leftToObp && berlinGroup && signature !== undefined) set.set("signature", voidSignature(signature));
+  // A build of OBP that overlooks the consent would believe the certificate alone.
+  const removeIfAnonymous = leftToObp && !berlinGroup ? SIGNING_HEADER : undefined;
+  const edits = set.size + remove.size > 0 || removeIfAnonymous ? { set, remove, removeIfAnonymous } : undefined;
 
   const byCertificate = proof.proven.length === 0 ? undefined : credentialOf(only(headers, proof.proven), address);
-  // Asking about a Berlin Group consent can spend its daily allowance.
-  if (berlinGroup && headers.has("consent-id")) return { headers, credential: byCertificate, edits };
+  if (byCertificateAlone) return { headers, credential: byCertificate, edits };
   const asked = hasConsent(headers) || proof.unproven.length === 0 ? headers : without(headers, proof.unproven);
   const fallback = asked.size > proof.proven.length ? byCertificate : undefined;
   return { headers, credential: credentialOf(asked, address, fallback), edits };

@@ -17,6 +17,8 @@ export interface HttpRequest {
 export interface HeaderEdits {
   readonly set: Map<string, string>;
   readonly remove: Set<string>;
+  /** Removed too, if the look-up names no Consumer. */
+  readonly removeIfAnonymous: string | undefined;
 }
 
 /** For a name that comes from outside, which could be `constructor`. */

@@ -1,7 +1,8 @@
 import { parseJson, stringField } from "../obp/json.js";
-import type { ObpClient } from "../obp/obp-client.js";
+import { asHeaderBytes, type ObpClient } from "../obp/obp-client.js";
 import type { Outage } from "../operator/outage.js";
 import type { Identity } from "../policy/identity.js";
+import type { ConsumerNames } from "./consumer-names.js";
 
 export const IDENTITY_PATH = "/obp/v7.0.0/consumers/current/identity";
 
@@ -24,7 +25,8 @@ export class ObpTooOld extends Error {
 export class IdentityEndpoint {
   constructor(
     private readonly obp: ObpClient,
-    private readonly outage: Outage,
+    readonly outage: Outage,
+    private readonly names: ConsumerNames,
     private readonly onLookUp: (result: Answer["kind"] | "unknown") => void,
   ) {}
 
@@ -46,7 +48,7 @@ export class IdentityEndpoint {
       const { status, body } = await this.obp.send({
         method: "GET",
         path: IDENTITY_PATH,
-        headers,
+        headers: headers.map(asHeaderBytes),
         timeoutMs: TIMEOUT_MS,
         maxBytes: MAX_ANSWER_BYTES,
       });
@@ -63,8 +65,11 @@ export class IdentityEndpoint {
     if (REJECTED.includes(status)) return { kind: "failed", status, body };
     if (status === 404) throw new ObpTooOld(this.obp.origin);
     if (status !== 200) throw new Error(`GET ${IDENTITY_PATH} answered ${status}`);
-    const consumerId = stringField(parseJson(body), "consumer_id");
+    const json = parseJson(body);
+    const consumerId = stringField(json, "consumer_id");
     if (!consumerId) throw new Error(`GET ${IDENTITY_PATH} answered 200 without a consumer_id`);
+    const name = stringField(json, "consumer_name");
+    if (name) void this.names.note(name, consumerId);
     return { kind: "consumer", consumerId };
   }
 }

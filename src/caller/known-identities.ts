@@ -121,8 +121,10 @@ export class KnownIdentities implements Identities {
     if (answer === undefined) return undefined;
     const now = this.now();
     const remembered = remember(answer, credential, now);
+    // Only a credential that has stayed in use is worth an hour of Redis's memory. A gateway mints one for each call.
+    const sharedUntil = this.consumers.has(credential.key) ? remembered.staleUntil : remembered.freshUntil;
     this.keep(credential, remembered);
-    await Promise.all([this.shared.set(credential, remembered, now), inquiry.lookedUp(answer)]);
+    await Promise.all([this.shared.set(credential, remembered, sharedUntil - now), inquiry.lookedUp(answer)]);
     return answer;
   }
 

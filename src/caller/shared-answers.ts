@@ -32,7 +32,7 @@ export class SharedAnswers {
     return opened && { ...stored, answer: { ...stored.answer, body: new TextDecoder().decode(opened.plaintext) } };
   }
 
-  async set(credential: Credential, remembered: Remembered, now: number): Promise<void> {
+  async set(credential: Credential, remembered: Remembered, ttlMs: number): Promise<void> {
     let { answer } = remembered;
     if (answer.kind === "failed") {
       // OBP's error can quote the credential, so only a replica that holds the credential may read it.
@@ -40,7 +40,7 @@ export class SharedAnswers {
       answer = { ...answer, body: await sealed.encrypt(sealingKey(credential)) };
     }
     const text = JSON.stringify({ ...remembered, answer });
-    await this.stores.set(`identity:${credential.key}`, text, remembered.staleUntil - now);
+    await this.stores.set(`identity:${credential.key}`, text, ttlMs);
   }
 
   /** Whether it falls to this replica to ask OBP. */

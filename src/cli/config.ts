@@ -7,7 +7,9 @@ import { print, remark } from "./output.js";
 
 export function checkConfig(file: string | undefined): void {
   const { settings, routes, scopes } = loadConfig({ file, environment: process.env });
-  print(`ok: ${routes.length} routes, ${scopes.size} self-service scopes, mode ${settings.mode}`);
+  print(
+    `ok${file === undefined ? " (no file was named, so only the environment was checked)" : ""}: ${routes.length} routes, ${scopes.size} self-service scopes, mode ${settings.mode}`,
+  );
   // No error, since a deployment's environment usually supplies these and CI's does not.
   const missing = missingForServe(settings, "shared");
   if (missing.length > 0)

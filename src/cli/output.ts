@@ -26,3 +26,9 @@ export function printTable(headings: readonly string[], rows: readonly (readonly
   );
   process.stdout.write(`${lines.join("\n")}\n`);
 }
+
+/** A name and its value to a line. */
+export function printFields(fields: readonly (readonly [name: string, value: string])[]): void {
+  const width = Math.max(...fields.map(([name]) => name.length));
+  print(...fields.map(([name, value]) => `${name.padEnd(width)}  ${value}`));
+}

@@ -1,11 +1,12 @@
 import { loadConfig } from "../config/config.js";
 import { rulesOf } from "../config/rules.js";
 import { UNLIMITED } from "../policy/periods.js";
+import { hiddenRoutes } from "../routes/hidden-routes.js";
 import { describeRoute } from "../routes/route-table.js";
 import { print, printJson, printTable } from "./output.js";
 
-export function printRoutes(options: { config?: string; json?: boolean }): void {
-  const config = loadConfig({ file: options.config, environment: process.env });
+export function printRoutes(file: string | undefined, options: { json?: boolean }): void {
+  const config = loadConfig({ file, environment: process.env });
   const { enabled, scopes } = rulesOf(config).selfService;
   const limits = [...scopes].map(([scope, { mode, perAddress, global }]) => ({
     scope,
@@ -15,8 +16,10 @@ export function printRoutes(options: { config?: string; json?: boolean }): void 
     per_day: perAddress.day,
     global_per_hour: global.hour,
   }));
+  const hidden = new Set(hiddenRoutes(config.routes).map(({ route }) => route));
+  const inForce = config.routes.filter((route) => !hidden.has(route));
   if (options.json) {
-    const routes = config.routes.map(({ methods, path, scope, login, exempt, deletesChannel, source }) => ({
+    const routes = inForce.map(({ methods, path, scope, login, exempt, deletesChannel, source }) => ({
       method: methods,
       path,
       self_service: scope,
@@ -30,7 +33,7 @@ export function printRoutes(options: { config?: string; json?: boolean }): void 
   }
   printTable(
     ["METHOD", "PATH", "LIMITED BY", "SOURCE"],
-    config.routes.map((route) => [route.methods?.join(",") ?? "any", route.path, describeRoute(route), route.source]),
+    inForce.map((route) => [route.methods?.join(",") ?? "any", route.path, describeRoute(route), route.source]),
   );
   print("", "The first match wins. Any other call is limited by the quota.", "");
   printTable(

@@ -1,7 +1,7 @@
 import type { Config } from "../config/config.js";
 import { ConfigWatcher } from "../config/config-watcher.js";
 import { InputError } from "../config/problems.js";
-import { faultsInSyncCredential, syncCredentialOf } from "../config/requirements.js";
+import { faultsInOperatorAccess, faultsInSyncCredential, syncCredentialOf } from "../config/requirements.js";
 import { SETTING_NAMES, type Settings } from "../config/schema.js";
 import { addressText, origin } from "../config/values.js";
 import { localEnvoyConfig } from "../local/envoy-config.js";
@@ -50,10 +50,13 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   const log = createLog(config.given.has("log.level") ? settings["log.level"] : "warn");
   const service = await startService({ ...config, settings }, watcher, log);
   started.push(() => service.close());
-  print(`Metrics: http://${addressText(service.addresses.metrics)}/metrics`);
+  print(
+    `Metrics: http://${addressText(service.addresses.metrics)}/metrics`,
+    `For status, limits, penalty and the other commands: export OBP_LIMITER_URL=http://${addressText(service.addresses.operator)}`,
+  );
   await until(() => service.replica.waitingFor().length === 0, stop);
 
-  const limiters = [service.addresses.grpc];
+  const limiters = [service.addresses];
   const envoy = new EnvoyProcess(
     program,
     localEnvoyConfig({ port: options.port, limiters, obpUrl, obpGrpcPort: sample?.grpcPort }),
@@ -65,7 +68,11 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
     );
   });
   await until(async () => (await envoy.stat("cluster.limiter.membership_healthy")) === 1, stop);
+  await until(async () => (await envoy.stat("cluster.limiter_management.membership_healthy")) === 1, stop);
 
+  const unreachable = service.replica.identityEndpoint.outage.error;
+  if (unreachable)
+    print(`OBP does not answer at ${obpUrl}, so no caller can be identified: ${unreachable.message.trim()}`);
   const address = `http://127.0.0.1:${envoy.port}`;
   print("", ...(sample ? [...callsToTry(address), ""] : []), `ready ${address}`);
   const failure = await Promise.race([whenAborted(stop), envoy.ended]);
@@ -76,7 +83,7 @@ function obpNamed(options: UpOptions, settings: Settings): string | undefined {
   const { data, error } = origin.optional().safeParse(options.obp);
   if (error) throw new InputError(error.issues.map(({ message }) => ({ where: "--obp", message })));
   const url = data ?? settings["obp.url"];
-  const faults = url === undefined ? [] : faultsInSyncCredential(settings);
+  const faults = [...(url === undefined ? [] : faultsInSyncCredential(settings)), ...faultsInOperatorAccess(settings)];
   // The mirror deletes what OBP does not list, and the sample lists none of a real OBP's records.
   if (url === undefined && syncCredentialOf(settings) !== undefined) {
     faults.push("a sync credential is set but no OBP is named; pass --obp or set obp.url");

@@ -2,7 +2,7 @@ import { dirname, isAbsolute, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { z } from "zod";
 import { hiddenRoutes } from "../routes/hidden-routes.js";
-import { PENALTY_ENDPOINTS, type TableRoute } from "../routes/route-table.js";
+import { BUILTIN, isUsers, PENALTY_ENDPOINTS, routeText, type TableRoute } from "../routes/route-table.js";
 import { type Environment, type Given, givenInEnvironment, givenInFile } from "./given-settings.js";
 import { InputError, type Problem, suggestion } from "./problems.js";
 import { readRoutesFile } from "./routes-file.js";
@@ -30,12 +30,11 @@ export interface Config {
   readonly routes: readonly TableRoute[];
   /** What was set, as it was written. It holds secrets. */
   readonly given: ReadonlyMap<string, Given>;
+  /** The settings in the file that the environment overrides. */
+  readonly overridden: readonly string[];
 }
 
 const BUILTIN_ROUTES = fileURLToPath(new URL("../../src/routes/builtin.yaml", import.meta.url));
-
-/** Envoy waits 2 s for Check. Answering sooner leaves it to the limiter to decide what a slow dependency means. */
-const ANSWER_WITHIN_MS = 1500;
 
 /** Throws an InputError with every problem in the settings and the routes. */
 export function loadConfig({ file, environment }: ConfigSource, read: ReadText = readText): Config {
@@ -44,11 +43,6 @@ export function loadConfig({ file, environment }: ConfigSource, read: ReadText =
   const inEnvironment = givenInEnvironment(environment, read, problems);
   const given = new Map([...inFile, ...inEnvironment]);
   const settings = parse(settingsSchema, "", given, problems);
-  if (settings && settings["identity.timeout_ms"] + settings["redis.timeout_ms"] > ANSWER_WITHIN_MS) {
-    const where = (given.get("redis.timeout_ms") ?? given.get("identity.timeout_ms"))?.where ?? "";
-    const message = `identity.timeout_ms and redis.timeout_ms must add up to ${ANSWER_WITHIN_MS} at most, as Envoy waits 2 s`;
-    problems.push({ where, message });
-  }
 
   const named = given.get("routes_file")?.value;
   const folder = inEnvironment.has("routes_file") ? "." : dirname(file ?? ".");
@@ -65,7 +59,7 @@ export function loadConfig({ file, environment }: ConfigSource, read: ReadText =
   if (settings === undefined || problems.length > 0) {
     throw new InputError(problems.sort((a, b) => a.where.localeCompare(b.where, "en", { numeric: true })));
   }
-  return { settings, scopes, routes, given };
+  return { settings, scopes, routes, given, overridden: [...inEnvironment.keys()].filter((name) => inFile.has(name)) };
 }
 
 function parse<Schema extends z.ZodObject>(
@@ -84,7 +78,7 @@ function parse<Schema extends z.ZodObject>(
 }
 
 function loadRoutes(file: string | undefined, read: ReadText, problems: Problem[]): TableRoute[] {
-  const builtin = readRoutesFile(new YamlFile("builtin", readText(BUILTIN_ROUTES)), problems).routes;
+  const builtin = readRoutesFile(new YamlFile(BUILTIN, readText(BUILTIN_ROUTES)), problems).routes;
   try {
     const own = file ? readRoutesFile(new YamlFile(file, read(file)), problems) : { routes: [], builtin: true };
     return [PENALTY_ENDPOINTS, ...own.routes, ...(own.builtin ? builtin : [])];
@@ -116,12 +110,20 @@ function parseScopes(
   );
 }
 
-/** Hiding a built-in route is how a user overrides it, so only the user's own are reported. */
+/** A built-in route is overridden by naming its very path. A wider route must not take its limiter away by accident. */
 function hiddenByEarlier(routes: readonly TableRoute[]): Problem[] {
-  return hiddenRoutes(routes)
-    .filter(({ route }) => !route.source.startsWith("builtin:"))
-    .map(({ route, by }) => ({
-      where: route.source,
-      message: `this route can never match: ${by.path} (${by.source}) comes first and takes all its calls`,
-    }));
+  return hiddenRoutes(routes).flatMap(({ route, by }) => {
+    if (isUsers(route)) {
+      return {
+        where: route.source,
+        message: `this route can never match: ${by.path} (${by.source}) comes first and takes all its calls`,
+      };
+    }
+    const isWider = hiddenRoutes([{ ...route, methods: undefined }, by]).length === 0;
+    if (!isWider || !(route.scope || route.login) || by.scope || by.login) return [];
+    return {
+      where: by.source,
+      message: `this route hides the built-in ${routeText(route)}; narrow it, or list that path before it`,
+    };
+  });
 }

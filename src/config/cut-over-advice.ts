@@ -37,6 +37,7 @@ function stillToSet({ config: { settings }, props }: ImportedProps): string[] {
   const prefix = props.get("apiPathZero")?.value ?? "obp";
   return [
     "obp.url, redis.url, mongodb.url and an obp.sync credential. No secret was copied.",
+    "grpc.listen: 0.0.0.0:50051 and management.listen: 0.0.0.0:8081, unless Envoy shares the limiter's loopback.",
     ...when(!settings["trust.proxy.enabled"], "trust.proxy.enabled: true, if a load balancer will stand before Envoy."),
     ...when(
       settings["trust.proxy.header"].toLowerCase() === "x-real-ip",

@@ -1,8 +1,18 @@
 // Collects settings from a file and from the environment, each with where it was given. Values are not judged here.
+
+import { isMapping } from "../obp/json.js";
 import { InputError, type Problem, suggestion } from "./problems.js";
-import { asScopeSetting, isSettingName, SCOPE_PREFIX, SCOPE_SETTING_NAMES, SECRETS, SETTING_NAMES } from "./schema.js";
+import {
+  asScopeSetting,
+  isSettingName,
+  SCOPE_PREFIX,
+  SCOPE_SETTING_NAMES,
+  SECRETS,
+  SETTING_NAMES,
+  settingsSchema,
+} from "./schema.js";
 import type { ReadText } from "./text-file.js";
-import { isMapping, type YamlFile, type YamlPath } from "./yaml-file.js";
+import type { YamlFile, YamlPath } from "./yaml-file.js";
 
 export interface Given {
   readonly value: unknown;
@@ -20,7 +30,7 @@ const SERVICE_LINK = /_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP
 /** Deeper than any setting, and so an end to an alias that holds itself. */
 const MAX_DEPTH = 6;
 
-/** Names may be nested, dotted or both, in any letter case. A name with no value is not set. */
+/** Names may be nested, dotted or both, in any letter case. */
 export function givenInFile(file: YamlFile, problems: Problem[]): GivenSettings {
   const given: GivenSettings = new Map();
   const collect = (mapping: Record<string, unknown>, parents: YamlPath): void => {
@@ -29,17 +39,22 @@ export function givenInFile(file: YamlFile, problems: Problem[]): GivenSettings 
       const name = path.join(".").toLowerCase();
       const known = isSettingName(name) || asScopeSetting(name) !== undefined;
       const earlier = given.get(name);
-      if (!known && isMapping(value) && path.length < MAX_DEPTH) collect(value, path);
-      else if (earlier)
-        problems.push({ where: file.where(path), message: `${name} is already set at ${earlier.where}` });
-      else if (known && value !== null) given.set(name, { value, where: file.where(path) });
-      else if (!known && !(value === null && isSection(name)))
-        problems.push({ where: file.where(path), message: unknown(name) });
+      if (!known && isMapping(value) && path.length < MAX_DEPTH) {
+        collect(value, path);
+        continue;
+      }
+      const where = file.where(path);
+      const fault = earlier ? `${name} is already set at ${earlier.where}` : faultIn(name, value, known);
+      if (fault !== undefined) problems.push({ where, message: fault });
+      else if (known && value !== null) given.set(name, { value, where });
     }
   };
   if (isMapping(file.content)) collect(file.content, []);
   else if (file.content !== null) {
-    problems.push({ where: file.where([]), message: "settings are written `name: value`, one to a line" });
+    problems.push({
+      where: file.where([]),
+      message: "settings are written `name: value`, one to a line; `config import` converts OBP's props",
+    });
   }
   return given;
 }
@@ -81,6 +96,17 @@ function nameInVariable(variable: string): string | undefined {
   return [...SETTING_NAMES, ...ofScope].find((name) => variableFor(name) === variable);
 }
 
+function faultIn(name: string, value: unknown, known: boolean): string | undefined {
+  if (!known) return value === null && isSection(name) ? undefined : unknown(name);
+  if (typeof value === "string" && /^\$\{\w+\}$/.test(value))
+    return `variables are not expanded; set ${variableFor(name)} instead`;
+  // Perhaps a template's variable was not set, and the default could be the opposite of what was meant.
+  const byDefault = value === null && isSettingName(name) ? settingsSchema.shape[name].parse(undefined) : undefined;
+  return byDefault === undefined || Array.isArray(byDefault)
+    ? undefined
+    : `${name} has no value; give one, or remove the line`;
+}
+
 /** A heading whose settings have all been commented out. */
 function isSection(name: string): boolean {
   return namesNear(name).some((other) => other.startsWith(`${name}.`));
@@ -90,6 +116,7 @@ function unknown(name: string): string {
   // `password:hunter2`, with no space, is one name to YAML.
   const [shown = ""] = /^[\w.-]*/.exec(name) ?? [];
   if (shown !== name) return `settings are written \`name: value\`, with a colon and a space after ${shown}`;
+  if (name === "routes") return "routes go in a file of their own, which routes_file names";
   return `${name} is not a setting${suggestion(name, namesNear(name))}`;
 }
 

@@ -33,11 +33,16 @@ export interface ImportedProps {
   readonly remarks: readonly string[];
 }
 
+export function isObpProp(name: string): boolean {
+  return CARRIED.test(name);
+}
+
 export function importProps(file: string, text: string): ImportedProps {
   const props = relevantProps(file, text);
   const scopes = loadConfig({ file: undefined, environment: {} }).scopes;
   const settings = new Map<string, unknown>();
-  const remarks: string[] = [];
+  const remarks =
+    props.size > 0 ? [] : [`${file} has no prop that bears on rate limiting, so these are OBP's defaults.`];
   const problems: Problem[] = [];
 
   for (const [name, { value, where }] of props) {

@@ -1,12 +1,13 @@
 // What must be set before the limiter runs, because any guess would be wrong in silence.
 import type { SyncCredential } from "../obp/sync-session.js";
 import type { SettingName, Settings } from "./schema.js";
+import { isLoopback } from "./values.js";
 
 const DIRECT_LOGIN: readonly SettingName[] = ["obp.sync.username", "obp.sync.password", "obp.sync.consumer_key"];
 const OAUTH2: readonly SettingName[] = ["obp.sync.token_url", "obp.sync.client_id", "obp.sync.client_secret"];
 
 export function missingForServe(settings: Settings, stores: "shared" | "embedded"): string[] {
-  const missing = faultsInSyncCredential(settings);
+  const missing = [...faultsInSyncCredential(settings), ...faultsInOperatorAccess(settings)];
   if (settings["obp.url"] === undefined) missing.push("obp.url is required: the limiter asks OBP who is calling");
   for (const name of ["redis.url", "mongodb.url"] as const) {
     if (stores === "shared" && settings[name] === undefined) {
@@ -25,6 +26,11 @@ export function missingForServe(settings: Settings, stores: "shared" | "embedded
     );
   }
   return missing;
+}
+
+export function faultsInOperatorAccess({ "operator.listen": listen, "operator.tokens": tokens }: Settings): string[] {
+  const exposed = "host" in listen && !isLoopback(listen.host);
+  return exposed && tokens.length === 0 ? ["operator.tokens is required, since operator.listen is not loopback"] : [];
 }
 
 export function faultsInSyncCredential(settings: Settings): string[] {

@@ -1,10 +1,11 @@
 import { z } from "zod";
+import { isMapping } from "../obp/json.js";
 import { LOGINS } from "../policy/call.js";
 import { isVariable, MAX_PATTERN_SEGMENTS, REST, segmentsOf } from "../routes/path-tree.js";
 import type { TableRoute } from "../routes/route-table.js";
 import { type Problem, suggestion } from "./problems.js";
 import { flag, listOf, oneOf, readAs, text } from "./values.js";
-import { isMapping, type YamlFile, type YamlPath } from "./yaml-file.js";
+import type { YamlFile, YamlPath } from "./yaml-file.js";
 
 const METHODS = ["get", "head", "post", "put", "patch", "delete", "options", "trace", "connect"];
 
@@ -41,6 +42,10 @@ export interface RoutesFile {
 }
 
 export function readRoutesFile(file: YamlFile, problems: Problem[]): RoutesFile {
+  if (file.content === null) {
+    problems.push({ where: file.name, message: "the file has nothing in it; for no routes, write `routes: []`" });
+    return { routes: [], builtin: true };
+  }
   const top = readMapping(file, [], file.content, fileSchema, problems);
   const routes = (top?.routes ?? []).flatMap((item, index): TableRoute[] => {
     const at = [keyAsTyped(file.content, "routes"), index];
@@ -111,7 +116,7 @@ function faultInPattern(pattern: string): string | undefined {
   const literals = (segments.at(-1) === REST ? segments.slice(0, -1) : segments).filter(
     (segment) => !isVariable(segment),
   );
-  const odd = literals.find((segment) => /[{}*]|^:/.test(segment));
+  const odd = literals.find((segment) => /[{}*<>]|^:|^[A-Z_]+_(ID|CODE|NAME)$/.test(segment));
   return odd && `cannot have the segment ${odd}: write {name} for one whole segment, or a final ** for the rest`;
 }
 

@@ -8,6 +8,7 @@ import {
   matching,
   mongoUrl,
   oneOf,
+  operatorTokens,
   origin,
   secret,
   tcpAddress,
@@ -62,6 +63,7 @@ const RULES = {
 
   "headers.ietf": flag.default(false),
   routes_file: text.optional(),
+  "operator.tokens": operatorTokens.default([]),
 };
 
 /** These take a restart. */
@@ -82,6 +84,8 @@ const CONNECTIONS = {
   "mongodb.url": mongoUrl.optional(),
 
   "grpc.listen": tcpOrUnixAddress.prefault("127.0.0.1:50051"),
+  "management.listen": tcpAddress.prefault("127.0.0.1:8081"),
+  "operator.listen": tcpAddress.prefault("127.0.0.1:8082"),
   "metrics.listen": tcpAddress.prefault("127.0.0.1:9090"),
   "log.level": oneOf(["debug", "info", "warn", "error"]).default("info"),
 };
@@ -112,6 +116,7 @@ export const SECRETS: readonly string[] = [
   "obp.sync.client_secret",
   "redis.url",
   "mongodb.url",
+  "operator.tokens",
 ] satisfies SettingName[];
 
 export function needsRestart(name: string): boolean {

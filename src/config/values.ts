@@ -1,6 +1,7 @@
 // The kinds of value that settings and routes have. Each is read from text, as it comes from YAML or the environment.
 import { z } from "zod";
 import { type AddressRange, parseRange } from "../caller/address-ranges.js";
+import { YamlFile } from "./yaml-file.js";
 
 export type Value<T> = z.ZodType<T, unknown>;
 
@@ -91,6 +92,35 @@ export const mongoUrl: Value<string> = matching(
   true,
 );
 
+export interface OperatorToken {
+  readonly name: string;
+  readonly token: string;
+  readonly read_only: boolean;
+}
+
+const operatorToken = z.strictObject(
+  {
+    name: text,
+    token: matching(/^[!-~]{16,}$/, "given a token of 16 or more characters, with no spaces", true),
+    read_only: flag.default(false),
+  },
+  "must each have a name, a token and at most read_only",
+);
+
+/** From the environment or a secret's file, the list comes as YAML or JSON text. */
+export const operatorTokens: Value<OperatorToken[]> = z.preprocess(
+  (input) => {
+    try {
+      return typeof input === "string" ? new YamlFile("", input).content : input;
+    } catch {
+      return input;
+    }
+  },
+  z
+    .array(operatorToken, "must be a list")
+    .refine((tokens) => new Set(tokens.map(({ token }) => token)).size === tokens.length, "must not share a token"),
+);
+
 export const tcpAddress: Value<ListenAddress> = readAs("HOST:PORT, such as 0.0.0.0:9090", readTcpAddress);
 
 export const tcpOrUnixAddress: Value<ListenAddress> = readAs("HOST:PORT or unix:PATH", (input) => {
@@ -102,6 +132,15 @@ export const tcpOrUnixAddress: Value<ListenAddress> = readAs("HOST:PORT or unix:
 function readTcpAddress(input: string): ListenAddress | undefined {
   const [, ipv6, name, port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(input.trim()) ?? [];
   return Number(port) <= 65535 ? { host: ipv6 ?? (name || "127.0.0.1"), port: Number(port) } : undefined;
+}
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d+){3}|::1|\[::1\])$/i.test(host);
+}
+
+/** Where a client on this machine finds a listener. */
+export function reachable(address: ListenAddress): ListenAddress {
+  return "host" in address && ["0.0.0.0", "::"].includes(address.host) ? { ...address, host: "127.0.0.1" } : address;
 }
 
 export function addressText(address: ListenAddress): string {

@@ -1,4 +1,14 @@
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, type YAMLError } from "yaml";
+import {
+  type Document,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseAllDocuments,
+  visit,
+  type YAMLError,
+} from "yaml";
 import { InputError, type Problem } from "./problems.js";
 
 export type YamlPath = readonly PropertyKey[];
@@ -12,8 +22,10 @@ export class YamlFile {
 
   constructor(
     readonly name: string,
-    text: string,
+    source: string,
   ) {
+    // YAML takes a lone CR as the end of a line, and the library does not.
+    const text = source.replace(/\r\n?/g, "\n");
     const documents = parseAllDocuments(text, {
       schema: "failsafe",
       customTags: ["null"],
@@ -26,6 +38,12 @@ export class YamlFile {
     const problems = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]).map(this.problemOf);
     if (second)
       problems.push({ where: this.at(second.range[0]), message: "a second YAML document starts here; use one" });
+    const misindented = /^ *[\t\u00a0]|:\u00a0/m.exec(text);
+    if (problems.length > 0 && misindented) {
+      throw new InputError([
+        { where: this.at(misindented.index), message: "not valid YAML: use plain spaces, not tabs or no-break spaces" },
+      ]);
+    }
     // One slip often derails the parser, and the errors after it say nothing new.
     if (problems.length > 0)
       throw new InputError(problems.filter((p, i) => p.where !== problems[i - 1]?.where).slice(0, 5));
@@ -34,7 +52,13 @@ export class YamlFile {
       this.content = document?.toJS({ maxAliasCount: 10_000 }) ?? null;
     } catch {
       const message = "an alias has no anchor or expands too far; put quotes round a value that starts with *";
-      throw new InputError([{ where: name, message }]);
+      let offset = 0;
+      visit(document ?? null, {
+        Alias: (_, alias) => {
+          if (document && !alias.resolve(document)) offset ||= alias.range?.[0] ?? 0;
+        },
+      });
+      throw new InputError([{ where: this.at(offset), message }]);
     }
   }
 
@@ -62,8 +86,4 @@ export class YamlFile {
     const hint = quotable ? " (a value with one of { } [ ] , : ! & * in it may need quotes)" : "";
     return { where: this.at(pos[0]), message: `not valid YAML: ${cause}${hint}` };
   };
-}
-
-export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { type Counters, isFull, type Quota, type Tally, type Usage } from "../policy/counting.js";
+import { isFull, type Quota, type ResettableCounters, type Tally, type Usage } from "../policy/counting.js";
 
 const MAX_SUBJECTS = 500_000;
 
@@ -7,7 +7,7 @@ const MAX_SUBJECTS = 500_000;
 type OpenWindows = { count: number; endsAt: number }[];
 
 /** The counting primitive for a single process. */
-export class EmbeddedCounters implements Counters {
+export class EmbeddedCounters implements ResettableCounters {
   // Apart, so that a flood of addresses cannot push out a Consumer's counters.
   private readonly consumers = new LRUCache<string, OpenWindows>({ max: MAX_SUBJECTS });
   private readonly others = new LRUCache<string, OpenWindows>({ max: MAX_SUBJECTS });
@@ -29,6 +29,10 @@ export class EmbeddedCounters implements Counters {
 
   async peek(subject: string, quota: Quota): Promise<Tally> {
     return standing(this.subjectsLike(subject).get(subject) ?? [], quota, this.now());
+  }
+
+  async reset(subject: string): Promise<void> {
+    this.subjectsLike(subject).delete(subject);
   }
 
   private subjectsLike(subject: string): LRUCache<string, OpenWindows> {

@@ -16,6 +16,12 @@ export class EmbeddedMarks implements Marks {
     this.marks.set(key, { value, expiresAt: this.now() + ttlMs });
   }
 
+  async swap(key: string, value: string, ttlMs: number): Promise<string | undefined> {
+    const old = this.unexpired(key);
+    await this.set(key, value, ttlMs);
+    return old;
+  }
+
   async claim(key: string, ttlMs: number): Promise<boolean> {
     if (this.unexpired(key) !== undefined) return false;
     await this.set(key, "1", ttlMs);

@@ -1,7 +1,7 @@
+import pLimit from "p-limit";
 import { AddressRanges, parseRange } from "../caller/address-ranges.js";
 import type { Penalties, Penalty } from "../policy/penalty.js";
-
-export const MAX_PENALTIES = 100_000;
+import { forEachInTurns } from "../timing/in-turns.js";
 
 /** Where penalties are kept. A store that cannot answer rejects. */
 export interface PenaltyStore {
@@ -20,9 +20,9 @@ export interface PenaltyStore {
 /** This replica's copy of the penalties, so that an address without one costs no call to the store. */
 export class PenaltyBook implements Penalties {
   private revision: string | undefined;
-  private penalties: readonly Penalty[] = [];
+  private byRange = new Map<string, Penalty>();
   private ranges = new AddressRanges<Penalty>();
-  private refreshed: Promise<void> = Promise.resolve();
+  private readonly oneAtATime = pLimit(1);
 
   constructor(
     private readonly store: PenaltyStore,
@@ -33,16 +33,23 @@ export class PenaltyBook implements Penalties {
     return this.ranges.find(address, this.inForce);
   }
 
+  /** Of the penalties that hold the address and that `accept` takes, the one with the longest prefix. */
+  find(address: string, accept: (penalty: Penalty) => boolean): Penalty | undefined {
+    return this.ranges.find(address, (penalty) => this.inForce(penalty) && accept(penalty));
+  }
+
+  /** The penalty on exactly this range, in its canonical spelling. */
+  named(range: string): Penalty | undefined {
+    const penalty = this.byRange.get(range);
+    return penalty && this.inForce(penalty) ? penalty : undefined;
+  }
+
   /** Soonest expiry first. */
-  async list(): Promise<Penalty[]> {
-    await this.refresh();
-    return this.penalties.filter(this.inForce).sort((a, b) => a.expiresAt - b.expiresAt);
+  list(): Penalty[] {
+    return [...this.byRange.values()].filter(this.inForce).sort((a, b) => a.expiresAt - b.expiresAt);
   }
 
   async add(penalties: readonly Penalty[]): Promise<boolean[]> {
-    if (this.penalties.filter(this.inForce).length + penalties.length > MAX_PENALTIES) {
-      throw new RangeError(`at most ${MAX_PENALTIES} penalties can be in force; use ranges in place of addresses`);
-    }
     const added = await this.store.add(penalties, this.now());
     await this.refresh();
     return added;
@@ -56,22 +63,24 @@ export class PenaltyBook implements Penalties {
 
   /** One at a time, so that a slow reading cannot replace a newer one. */
   refresh(): Promise<void> {
-    const load = (): Promise<void> => this.load();
-    this.refreshed = this.refreshed.then(load, load);
-    return this.refreshed;
+    return this.oneAtATime(() => this.load());
   }
 
   private async load(): Promise<void> {
     const revision = await this.store.revision();
     if (revision === this.revision) return;
     const stored = await this.store.all();
-    this.revision = revision;
-    this.penalties = stored.filter(this.inForce);
-    this.ranges = new AddressRanges();
-    for (const penalty of this.penalties) {
+    const byRange = new Map<string, Penalty>();
+    const ranges = new AddressRanges<Penalty>();
+    await forEachInTurns(stored.filter(this.inForce), (penalty) => {
       const range = parseRange(penalty.range);
-      if (range !== undefined) this.ranges.set(range, penalty);
-    }
+      if (range === undefined) return;
+      byRange.set(penalty.range, penalty);
+      ranges.set(range, penalty);
+    });
+    this.revision = revision;
+    this.byRange = byRange;
+    this.ranges = ranges;
     const expired = stored.filter((penalty) => !this.inForce(penalty)).map((penalty) => penalty.range);
     if (expired.length > 0) await this.store.prune(expired, this.now());
   }

@@ -22,7 +22,7 @@ export class RedisConnection {
 
   constructor(
     private readonly settings: RedisSettings,
-    private readonly outage: Outage,
+    readonly outage: Outage,
   ) {
     this.client = new Redis(settings.url, {
       // A command that waited for a connection, or went twice, would count a call that was answered long ago.

@@ -1,4 +1,4 @@
-import { type Counters, isFull, type Quota, type Tally } from "../policy/counting.js";
+import { isFull, type Quota, type ResettableCounters, type Tally } from "../policy/counting.js";
 import type { RedisConnection, Script } from "./redis-connection.js";
 import { packDemands, readTally, TAKE_SCRIPT } from "./take-script.js";
 
@@ -19,7 +19,7 @@ interface Batch {
 }
 
 /** Calls that arrive in one turn of the event loop share a script call, and those for one subject share an entry. */
-export class RedisCounters implements Counters {
+export class RedisCounters implements ResettableCounters {
   private readonly script: Script<Buffer>;
   private open: Batch | undefined;
 
@@ -37,6 +37,14 @@ export class RedisCounters implements Counters {
     const { entry, reply } = this.enter(subject, quota);
     const { usages } = readTally(await reply, entry.position, entry, entry.calls);
     return { admitted: !usages.some(isFull), usages };
+  }
+
+  async reset(subject: string): Promise<void> {
+    await this.redis.run((client) => client.del(this.keyOf(subject)));
+  }
+
+  private keyOf(subject: string): string {
+    return this.redis.key(`count:${subject}`);
   }
 
   private enter(subject: string, quota: Quota): { entry: Entry; reply: Promise<Buffer> } {
@@ -63,7 +71,7 @@ export class RedisCounters implements Counters {
     const send = (): void => {
       if (this.open?.entries !== entries) return;
       this.open = undefined;
-      const keys = Array.from(entries.keys(), (subject) => this.redis.key(`count:${subject}`));
+      const keys = Array.from(entries.keys(), (subject) => this.keyOf(subject));
       settle(this.script(keys, [packDemands([...entries.values()])]));
     };
     setImmediate(send);

@@ -12,6 +12,10 @@ export class RedisMarks implements Marks {
     await this.redis.run((client) => client.set(this.redis.key(key), value, "PX", ttlMs));
   }
 
+  async swap(key: string, value: string, ttlMs: number): Promise<string | undefined> {
+    return (await this.redis.run((client) => client.set(this.redis.key(key), value, "PX", ttlMs, "GET"))) ?? undefined;
+  }
+
   async claim(key: string, ttlMs: number): Promise<boolean> {
     return (await this.redis.run((client) => client.set(this.redis.key(key), "1", "PX", ttlMs, "NX"))) !== null;
   }

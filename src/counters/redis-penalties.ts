@@ -6,7 +6,7 @@ import type { PenaltyStore } from "./penalty-book.js";
 import type { RedisConnection, Script } from "./redis-connection.js";
 
 /** Keeps any one command short, since Check's commands wait behind it. */
-const SLICE = 1000;
+const SLICE = 500;
 const REVISION_FIELD = "revision";
 
 /**
@@ -43,6 +43,7 @@ const storedPenalty: z.ZodType<Penalty> = z.object({
   createdBy: z.string(),
   createdAt: z.number(),
   expiresAt: z.number(),
+  inObp: z.boolean().optional(),
 });
 
 export class RedisPenalties implements PenaltyStore {

@@ -7,7 +7,7 @@ import {
   type HeaderValueOption,
   type Status,
 } from "../gen/envoy/service/auth/v3/check_pb.js";
-import type { Refused } from "../policy/verdict.js";
+import type { Allowed, Refused } from "../policy/verdict.js";
 import type { Header } from "./limit-headers.js";
 import { refusalBody } from "./refusal-body.js";
 
@@ -17,14 +17,19 @@ export const PASS: CheckResponse = { $typeName: "envoy.service.auth.v3.CheckResp
 const OK = status(0);
 const RESOURCE_EXHAUSTED = status(Code.ResourceExhausted);
 
-export function allowance(headers: readonly Header[], edits: HeaderEdits | undefined): CheckResponse {
+export function allowance(
+  { limiter }: Allowed,
+  headers: readonly Header[],
+  edits: HeaderEdits | undefined,
+): CheckResponse {
+  const unbelieved = (limiter === "anonymous" && edits?.removeIfAnonymous) || [];
   return {
     $typeName: "envoy.service.auth.v3.CheckResponse",
     status: OK,
     okResponse: {
       $typeName: "envoy.service.auth.v3.OkHttpResponse",
       headers: edits ? Array.from(edits.set, overwrite) : [],
-      headersToRemove: edits ? [...edits.remove] : [],
+      headersToRemove: edits ? [...edits.remove].concat(unbelieved) : [],
       responseHeadersToAdd: headers.map(overwrite),
     },
   };

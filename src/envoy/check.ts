@@ -2,6 +2,7 @@ import type { CallReader } from "../caller/call-reader.js";
 import type { CheckRequest, CheckResponse } from "../gen/envoy/service/auth/v3/check_pb.js";
 import type { Pipeline, Rules } from "../policy/pipeline.js";
 import type { Verdict } from "../policy/verdict.js";
+import { withDeadline } from "../timing/deadline.js";
 import { httpRequestOf } from "./check-request.js";
 import { allowance, denial, PASS } from "./check-response.js";
 import { limitHeaders } from "./limit-headers.js";
@@ -20,6 +21,9 @@ export interface CheckObserver {
   broke(error: unknown): void;
 }
 
+/** Envoy waits 2 s. Each store call has its own timeout, but a request can make several in turn. */
+const ANSWER_WITHIN_MS = 1500;
+
 /** Never rejects: to Envoy an error is an outage, and it would retry or refuse by its own rules. */
 export async function check(message: CheckRequest, policy: Policy, observer: CheckObserver): Promise<CheckResponse> {
   const { mode } = policy.rules;
@@ -27,13 +31,17 @@ export async function check(message: CheckRequest, policy: Policy, observer: Che
   try {
     const request = httpRequestOf(message);
     const call = policy.reader.read(request);
-    const verdict = await policy.pipeline.decide(call);
+    const verdict = await withDeadline(policy.pipeline.decide(call), ANSWER_WITHIN_MS, tooLate);
     observer.decided(verdict);
     const headers = limitHeaders(verdict, policy.ietfHeaders);
     if (verdict.kind === "refused") return denial(verdict, headers, request);
-    return mode === "shadow" ? PASS : allowance(headers, call.edits);
+    return mode === "shadow" ? PASS : allowance(verdict, headers, call.edits);
   } catch (error) {
     observer.broke(error);
     return PASS;
   }
+}
+
+function tooLate(): Promise<never> {
+  return Promise.reject(new Error(`Redis and OBP together took over ${ANSWER_WITHIN_MS} ms`));
 }

@@ -13,7 +13,7 @@ import { frame, unframe } from "./grpc-frame.js";
 /** Twice the most that Envoy can be set to accept in headers. */
 export const MAX_CHECK_BYTES = 16 * 1024 * 1024;
 
-const CHECK_PATH = "/envoy.service.auth.v3.Authorization/Check";
+export const CHECK_PATH = "/envoy.service.auth.v3.Authorization/Check";
 const RESPONSE_HEADERS = { ":status": 200, "content-type": "application/grpc" };
 const RESPONSE_OPTIONS = { waitForTrailers: true, sendDate: false };
 const TRAILERS = { "grpc-status": "0" };

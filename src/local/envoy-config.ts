@@ -3,12 +3,12 @@ import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { rootCertificates } from "node:tls";
 import { parse } from "yaml";
-import type { ListenAddress } from "../config/values.js";
+import { type ListenAddress, reachable } from "../config/values.js";
 
 export interface EnvoyAddresses {
   /** 0 picks a free one. */
   readonly port: number;
-  readonly limiters: readonly ListenAddress[];
+  readonly limiters: readonly { readonly grpc: ListenAddress; readonly management: ListenAddress }[];
   readonly obpUrl: string;
   /** Without it, OBP's gRPC port stays as shipped. */
   readonly obpGrpcPort?: number | undefined;
@@ -59,7 +59,8 @@ export function localEnvoyConfig({ port, limiters, obpUrl, obpGrpcPort }: EnvoyA
   const secure = obp.protocol === "https:";
   const host = obp.hostname.replace(/^\[|\]$/g, "");
   const targets: Record<string, readonly ListenAddress[]> = {
-    limiter: limiters,
+    limiter: limiters.map(({ grpc }) => reachable(grpc)),
+    limiter_management: limiters.map(({ management }) => reachable(management)),
     obp: [{ host, port: Number(obp.port || (secure ? 443 : 80)) }],
     obp_grpc: [{ host, port: obpGrpcPort ?? OBP_GRPC_PORT }],
   };
@@ -79,12 +80,8 @@ export function localEnvoyConfig({ port, limiters, obpUrl, obpGrpcPort }: EnvoyA
 function point(cluster: Cluster, targets: readonly ListenAddress[]): void {
   if (targets.every((target) => "path" in target || isIP(target.host))) cluster.cluster_type = undefined;
   cluster.load_assignment.endpoints[0].lb_endpoints = targets.map((target) => ({
-    endpoint: { address: "path" in target ? { pipe: target } : socketAddress(reachable(target.host), target.port) },
+    endpoint: { address: "path" in target ? { pipe: target } : socketAddress(target.host, target.port) },
   }));
-}
-
-function reachable(host: string): string {
-  return host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host;
 }
 
 function socketAddress(address: string, port: number): SocketAddress {

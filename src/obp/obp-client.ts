@@ -1,9 +1,11 @@
 import { Pool } from "undici";
 
+export type HeaderLines = readonly (readonly [name: string, value: string])[];
+
 export interface ObpRequest {
   readonly method: string;
   readonly path: string;
-  /** Names and values by turns. Names keep their letter case, on which OBP depends. */
+  /** Names and values by turns. Names keep their letter case, on which OBP depends. A character is a byte. */
   readonly headers: readonly string[];
   readonly body?: string | Buffer | undefined;
   /** For the whole exchange. */
@@ -13,8 +15,23 @@ export interface ObpRequest {
 
 export interface ObpResponse {
   readonly status: number;
-  readonly headers: Record<string, string | string[] | undefined>;
+  readonly headers: HeaderLines;
   readonly body: Buffer;
+}
+
+/** Text as its UTF-8 bytes, which is what Envoy sends OBP. */
+export function asHeaderBytes(text: string): string {
+  return Buffer.from(text).toString("latin1");
+}
+
+/** From names and values by turns. */
+export function linesOf(raw: readonly string[]): HeaderLines {
+  return raw.flatMap((name, at) => (at % 2 === 0 ? [[name, raw[at + 1] ?? ""] as const] : []));
+}
+
+/** The first line wins, as in OBP. */
+export function firstHeader({ headers }: { readonly headers: HeaderLines }, name: string): string | undefined {
+  return headers.find(([other]) => other.toLowerCase() === name.toLowerCase())?.[1];
 }
 
 /** Talks to one origin and follows no redirect, so a credential goes nowhere else. */
@@ -29,8 +46,8 @@ export class ObpClient {
     const response = await this.pool.request({
       method,
       path,
-      // undici writes a character as one byte, and OBP must get the UTF-8 that Envoy will send it.
-      headers: headers.map((text) => Buffer.from(text).toString("latin1")),
+      headers: [...headers],
+      responseHeaders: "raw",
       body: body ?? null,
       signal: AbortSignal.timeout(timeoutMs),
     });
@@ -41,7 +58,11 @@ export class ObpClient {
       if (bytes > maxBytes) throw new Error(`the answer from ${this.origin} is longer than ${maxBytes} bytes`);
       chunks.push(chunk);
     }
-    return { status: response.statusCode, headers: response.headers, body: Buffer.concat(chunks) };
+    return {
+      status: response.statusCode,
+      headers: linesOf(response.headers as unknown as string[]),
+      body: Buffer.concat(chunks),
+    };
   }
 
   close(): Promise<void> {

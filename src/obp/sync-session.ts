@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { MINUTE, SECOND } from "../policy/periods.js";
 import { parseJson } from "./json.js";
-import { ObpClient, type ObpResponse } from "./obp-client.js";
+import { asHeaderBytes, ObpClient, type ObpResponse } from "./obp-client.js";
 
 export type SyncCredential =
   | {
@@ -58,7 +58,7 @@ export class SyncSession {
   private async directLogin(credential: SyncCredential & { kind: "direct_login" }): Promise<Token> {
     const { username, password, consumerKey } = credential;
     const headers = ["DirectLogin", `username="${username}",password="${password}",consumer_key="${consumerKey}"`];
-    const response = await this.obp.send({ ...LOGIN, path: "/my/logins/direct", headers });
+    const response = await this.obp.send({ ...LOGIN, path: "/my/logins/direct", headers: headers.map(asHeaderBytes) });
     const { token } = this.read(response, directLoginAnswer, "Direct Login with obp.sync.username");
     return { header: ["DirectLogin", `token=${token}`], renewAt: Number.POSITIVE_INFINITY };
   }

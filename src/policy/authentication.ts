@@ -27,12 +27,16 @@ export class AuthenticationLimiter {
     this.perAccount = limitedQuotaOf("attempts", rules.perAccount);
   }
 
-  async attempt(call: Call): Promise<Verdict> {
+  /** `asker` is the Consumer that is checking another's password. */
+  async attempt(call: Call, asker?: string): Promise<Verdict> {
     if (!this.rules.enabled) return UNTOUCHED;
     const charges = [
       // An identity provider checks all its users' passwords from one address.
       { subject: call.route.login === "verify_credentials" ? undefined : addressSubject(call), quota: this.perAddress },
-      { subject: call.account === undefined ? undefined : `auth:account:${call.account}`, quota: this.perAccount },
+      {
+        subject: call.account && `auth:account:${call.account}${asker ? `:for:${asker}` : ""}`,
+        quota: this.perAccount,
+      },
     ];
     const verdict = await countAttempt(this.stores, "auth", charges, authenticationMessage);
     if (this.rules.mode === "enforce") return verdict;

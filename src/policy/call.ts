@@ -22,6 +22,8 @@ export interface Route {
   readonly login?: Login | undefined;
   /** Not subject to the Consumer quota or the anonymous ceiling. */
   readonly exempt?: boolean | undefined;
+  /** Only a forgiving reading of the path matches, so OBP may serve it as something else. */
+  readonly doubtful?: boolean | undefined;
   readonly deletesChannel?: boolean | undefined;
   /** A penalty endpoint, which no penalty refuses, so that a mistake can be undone. */
   readonly managesPenalties?: boolean | undefined;

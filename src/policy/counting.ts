@@ -36,10 +36,16 @@ export interface Counters {
   peek(subject: string, quota: Quota): Promise<Tally>;
 }
 
+export interface ResettableCounters extends Counters {
+  reset(subject: string): Promise<void>;
+}
+
 /** Small facts that expire, shared by every replica. A store that cannot answer rejects. */
 export interface Marks {
   get(key: string): Promise<string | undefined>;
   set(key: string, value: string, ttlMs: number): Promise<void>;
+  /** Sets the mark, and gives what it was. */
+  swap(key: string, value: string, ttlMs: number): Promise<string | undefined>;
   /** Sets the mark unless it exists, and says whether it did. */
   claim(key: string, ttlMs: number): Promise<boolean>;
   clear(key: string): Promise<void>;

@@ -26,6 +26,10 @@ export class FailOpenStores implements Counters, Marks {
     return this.marks.set(key, value, ttlMs).catch(() => undefined);
   }
 
+  swap(key: string, value: string, ttlMs: number): Promise<string | undefined> {
+    return this.marks.swap(key, value, ttlMs).catch(() => undefined);
+  }
+
   /** With nobody to agree with, each replica does the work itself. */
   claim(key: string, ttlMs: number): Promise<boolean> {
     return this.marks.claim(key, ttlMs).catch(() => true);

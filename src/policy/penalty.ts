@@ -10,6 +10,8 @@ export interface Penalty {
   readonly createdBy: string;
   readonly createdAt: number;
   readonly expiresAt: number;
+  /** Made through OBP's endpoint, so OBP enforces a copy of its own. */
+  readonly inObp?: boolean | undefined;
 }
 
 export interface Penalties {

@@ -75,11 +75,10 @@ export class Pipeline {
 
   private async limitSelfService(call: Call, scope: string, startedAt: number): Promise<Verdict> {
     if (scope === SIGNAL_SCOPE && !(await this.channels.isNew(call))) return this.limitCaller(call, startedAt);
-    const caller = call.client === undefined ? (await this.identification.find(call, startedAt)).identity : undefined;
     const verdict = await this.selfService.check(
       call,
       scope,
-      caller?.kind === "consumer" ? caller.consumerId : undefined,
+      call.client ? undefined : await this.consumerOf(call, startedAt),
     );
     if (verdict.kind === "refused") return verdict;
     const next = await this.limitCaller(call, startedAt);
@@ -87,10 +86,20 @@ export class Pipeline {
   }
 
   private async limitLogin(call: Call, startedAt: number): Promise<Verdict> {
-    const verdict = await this.authentication.attempt(call);
-    // A login is never looked up, since that would be a second attempt. Checking another's password is no login.
-    if (verdict.kind === "refused" || call.route.login !== "verify_credentials") return verdict;
-    return this.limitCaller(call, startedAt);
+    const checksAnothers = call.route.login === "verify_credentials";
+    // Each asker has its own count, or anyone could shut any account out of the identity provider.
+    const asker =
+      checksAnothers && this.rules.authentication.enabled ? await this.consumerOf(call, startedAt) : undefined;
+    const verdict = await this.authentication.attempt(call, asker);
+    // A login is never looked up, since that would be a second attempt.
+    return verdict.kind === "allowed" && (checksAnothers || call.route.doubtful)
+      ? this.limitCaller(call, startedAt)
+      : verdict;
+  }
+
+  private async consumerOf(call: Call, startedAt: number): Promise<string | undefined> {
+    const { identity } = await this.identification.find(call, startedAt);
+    return identity.kind === "consumer" ? identity.consumerId : undefined;
   }
 
   private limitCaller(call: Call, startedAt: number): Promise<Verdict> {

@@ -1,25 +1,29 @@
-import type { Changes, RecordStore } from "./record-store.js";
-import type { RecordView } from "./record-view.js";
+import pLimit from "p-limit";
+import type { RecordStore } from "./record-store.js";
+import type { Change, RecordView } from "./record-view.js";
+import type { StoredRecord } from "./stored-record.js";
 
 /** Without MongoDB, the view itself holds the mirror. */
 export class EmbeddedRecords implements RecordStore {
+  mirroredAt: number | undefined;
   private fetches = 0;
   private fetchedAt = Number.NEGATIVE_INFINITY;
   private applied = 0;
+  private readonly oneAtATime = pLimit(1);
 
   constructor(
     readonly view: RecordView,
     private readonly now: () => number,
   ) {}
 
-  get mirrored(): boolean {
-    return this.applied > 0;
-  }
-
   async refresh(): Promise<void> {}
 
-  mirrorKey(id: string): string {
+  keyFor({ id }: Pick<StoredRecord, "id">): string {
     return id;
+  }
+
+  write(changes: readonly Change[]): Promise<void> {
+    return this.view.apply(changes);
   }
 
   async takeFetchNumber(intervalMs: number): Promise<number | undefined> {
@@ -28,10 +32,13 @@ export class EmbeddedRecords implements RecordStore {
     return ++this.fetches;
   }
 
-  async applyFetch(number: number, plan: (view: RecordView) => Changes): Promise<void> {
-    if (number <= this.applied) return;
-    for (const [key, record] of plan(this.view)) this.view.put(key, record);
-    this.applied = number;
+  applyFetch(number: number, apply: () => Promise<void>): Promise<void> {
+    return this.oneAtATime(async () => {
+      if (number <= this.applied) return;
+      this.applied = number;
+      await apply();
+      this.mirroredAt = this.now();
+    });
   }
 
   async close(): Promise<void> {}

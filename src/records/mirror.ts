@@ -1,44 +1,72 @@
 import type { SyncSession } from "../obp/sync-session.js";
 import { SECOND } from "../policy/periods.js";
+import { forEachInTurns } from "../timing/in-turns.js";
 import type { Feed, ObpFeed } from "./obp-feed.js";
-import type { Changes, RecordStore } from "./record-store.js";
-import type { RecordView } from "./record-view.js";
-import { type StoredRecord, sameRecord } from "./stored-record.js";
+import type { RecordAudit } from "./record-audit.js";
+import type { RecordStore } from "./record-store.js";
+import type { Change } from "./record-view.js";
+import { sameRecord } from "./stored-record.js";
 
-/** Until a first mirror succeeds no replica is ready, so the next try does not wait a whole interval. */
-const FIRST_MIRROR_RETRY_MS = 2 * SECOND.ms;
+/** How soon to try again when no replica is ready for want of a mirror, or OBP is known to have a change. */
+const RETRY_MS = 2 * SECOND.ms;
 
 /** Copies the records that OBP owns into the store. It never touches a local one. */
 export class Mirror {
+  /** How many changes OBP is known to have made, and how many of them a mirror has covered. */
+  private known = 0;
+  private covered = 0;
+  private running: Promise<unknown> = Promise.resolve();
+  private next: Promise<boolean> | undefined;
+
   constructor(
     private readonly session: SyncSession,
     private readonly feed: ObpFeed,
     private readonly store: RecordStore,
+    private readonly audit: RecordAudit,
   ) {}
 
   /** Mirrors unless some replica has begun to in the last `intervalMs`, and says whether it did. */
-  async run(intervalMs: number): Promise<boolean> {
+  poll(intervalMs: number): Promise<boolean> {
+    const overdue = this.store.mirroredAt === undefined || this.covered < this.known;
+    return this.run(overdue ? Math.min(intervalMs, RETRY_MS) : intervalMs);
+  }
+
+  /** For a change that OBP has just made. Changes that come during one fetch share the next. */
+  async catchUp(): Promise<void> {
+    this.known++;
+    this.next ??= this.running.then(() => {
+      this.next = undefined;
+      return this.run(Number.NEGATIVE_INFINITY);
+    });
+    this.running = this.next.catch(() => undefined);
+    await this.next;
+  }
+
+  private async run(intervalMs: number): Promise<boolean> {
+    const { known } = this;
     // First, so that a replica with a bad credential takes no turn from those with a good one.
     await this.session.open();
-    const number = await this.store.takeFetchNumber(
-      this.store.mirrored ? intervalMs : Math.min(intervalMs, FIRST_MIRROR_RETRY_MS),
-    );
+    const number = await this.store.takeFetchNumber(intervalMs);
     if (number === undefined) return false;
     const feed = await this.feed.fetch();
-    await this.store.applyFetch(number, (view) => this.plan(feed, view));
+    await this.store.applyFetch(number, async () => this.audit.write(this.store, await this.plan(feed), { by: "OBP" }));
+    this.covered = Math.max(this.covered, known);
     return true;
   }
 
-  private plan(feed: Feed, view: RecordView): Changes {
-    const changes = new Map<string, StoredRecord | undefined>();
-    for (const [id, record] of feed) {
-      const key = this.store.mirrorKey(id);
-      if (record !== undefined && !sameRecord(record, view.stored.get(key))) changes.set(key, record);
-    }
-    for (const [key, { id, source }] of view.stored) {
-      const replaced = feed.get(id) !== undefined && key !== this.store.mirrorKey(id);
-      if (source === "obp" && (replaced || !feed.has(id))) changes.set(key, undefined);
-    }
+  private async plan(feed: Feed): Promise<Change[]> {
+    const { stored } = this.store.view;
+    const changes: Change[] = [];
+    await forEachInTurns(feed.values(), (after) => {
+      if (after === undefined) return;
+      const key = this.store.keyFor(after);
+      if (!sameRecord(after, stored.get(key))) changes.push({ key, before: stored.get(key), after });
+    });
+    await forEachInTurns(stored, ([key, before]) => {
+      if (before.source !== "obp") return;
+      const replaced = feed.get(before.id) !== undefined && key !== this.store.keyFor(before);
+      if (replaced || !feed.has(before.id)) changes.push({ key, before, after: undefined });
+    });
     return changes;
   }
 }

@@ -1,5 +1,6 @@
 import type { ChangeStream } from "mongodb";
 import { SECOND } from "../policy/periods.js";
+import { forEachInTurns } from "../timing/in-turns.js";
 import {
   type Collections,
   type DocumentId,
@@ -8,13 +9,13 @@ import {
   type RecordDocument,
   STATE_ID,
 } from "./mongo-collections.js";
-import type { RecordView } from "./record-view.js";
+import type { Change, RecordView } from "./record-view.js";
 import { readRecord, recordId, type StoredRecord, sameRecord, UnreadableRecord } from "./stored-record.js";
 
 /** How often a server with no change streams is checked for other writers' changes. */
 const CHECK_MS = 4 * SECOND.ms;
 /** Small enough that reading one batch does not hold up Check. */
-const BATCH_SIZE = 500;
+const BATCH_SIZE = 250;
 
 /** Worked out by the server, so that an unchanged collection is not sent again. The modulus keeps the sum exact. */
 const FINGERPRINT = [
@@ -23,12 +24,19 @@ const FINGERPRINT = [
   },
 ];
 
+export interface FollowerEvents {
+  unreadable(id: string, reason: string): void;
+  /** Not told of the first load. */
+  changed(changes: readonly Change[]): void;
+}
+
 /**
  * Keeps a view in step with MongoDB. The limiter's own writes are announced in the state document. Those of other
  * writers come from a change stream, or on a standalone server are noticed by the collection's fingerprint.
  */
 export class MongoFollower {
-  mirrored = false;
+  mirroredAt: number | undefined;
+  private hasLoaded = false;
   private revision: number | undefined;
   private fingerprint: string | undefined;
   private checkAt = 0;
@@ -40,7 +48,7 @@ export class MongoFollower {
   constructor(
     private readonly collections: Collections,
     private readonly view: RecordView,
-    private readonly onUnreadable: (id: string, reason: string) => void,
+    private readonly events: FollowerEvents,
   ) {}
 
   /** Not to be called again before it has finished. */
@@ -61,7 +69,7 @@ export class MongoFollower {
       throw error;
     }
     // Read before the records were, so that they include that mirror.
-    this.mirrored ||= current?.mirrored_at !== undefined;
+    this.mirroredAt = current?.mirrored_at?.getTime() ?? this.mirroredAt;
   }
 
   async close(): Promise<void> {
@@ -81,10 +89,14 @@ export class MongoFollower {
       this.reloadDue = true;
       return;
     }
-    const fingerprint = JSON.stringify(await this.collections.records.aggregate(FINGERPRINT).toArray());
+    const fingerprint = await this.takeFingerprint();
     this.reloadDue ||= fingerprint !== this.fingerprint;
     this.fingerprint = fingerprint;
     this.checkAt = performance.now() + CHECK_MS;
+  }
+
+  private async takeFingerprint(): Promise<string> {
+    return JSON.stringify(await this.collections.records.aggregate(FINGERPRINT).toArray());
   }
 
   private async openStream(): Promise<boolean> {
@@ -115,24 +127,36 @@ export class MongoFollower {
     this.fingerprint = undefined;
   }
 
-  /** Reads these documents, or all of them. The view changes in one step, so no call sees half a change. */
+  /** Reads these documents, or all of them. */
   private async reload(ids?: readonly DocumentId[]): Promise<void> {
-    const unseen = new Set(
-      ids === undefined ? [...this.view.stored.keys(), ...this.unreadable.keys()] : ids.map(keyOf),
-    );
-    const changes = new Map<string, StoredRecord | undefined>();
+    const { stored } = this.view;
+    const seen = new Set<string>();
+    const changes: Change[] = [];
+    const compare = (key: string, after: StoredRecord | undefined): void => {
+      if (!sameRecord(after, stored.get(key))) changes.push({ key, before: stored.get(key), after });
+    };
     const filter = ids === undefined ? {} : { _id: { $in: [...ids] } };
     for await (const document of this.collections.records.find(filter, { batchSize: BATCH_SIZE })) {
       const key = keyOf(document._id);
-      const record = this.read(key, document);
-      unseen.delete(key);
-      if (!sameRecord(record, this.view.stored.get(key))) changes.set(key, record);
+      seen.add(key);
+      compare(key, this.read(key, document));
     }
-    for (const key of unseen) {
+    await forEachInTurns(ids ? new Set(ids.map(keyOf)) : [...stored.keys(), ...this.unreadable.keys()], (key) => {
+      if (seen.has(key)) return;
       this.unreadable.delete(key);
-      this.view.put(key, undefined);
+      compare(key, undefined);
+    });
+    await this.view.apply(changes);
+    if (this.hasLoaded) this.events.changed(changes);
+    this.hasLoaded = true;
+    // What was read may be newer than the fingerprint. Were the collection to change back, nothing would show it.
+    if (
+      changes.length > 0 &&
+      this.stream === undefined &&
+      (ids || (await this.takeFingerprint()) !== this.fingerprint)
+    ) {
+      this.fingerprint = undefined;
     }
-    for (const [key, record] of changes) this.view.put(key, record);
   }
 
   /** An unreadable document is reported once, not at every reload. */
@@ -142,7 +166,7 @@ export class MongoFollower {
       this.unreadable.delete(key);
       return record;
     }
-    if (this.unreadable.get(key) !== record.message) this.onUnreadable(recordId(document) ?? key, record.message);
+    if (this.unreadable.get(key) !== record.message) this.events.unreadable(recordId(document) ?? key, record.message);
     this.unreadable.set(key, record.message);
     return undefined;
   }

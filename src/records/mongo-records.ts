@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type AnyBulkWriteOperation, MongoClient } from "mongodb";
 import pLimit from "p-limit";
 import { MINUTE, SECOND } from "../policy/periods.js";
+import { inTurns } from "../timing/in-turns.js";
 import {
   type Collections,
   collectionsOf,
@@ -11,14 +12,16 @@ import {
   type RecordDocument,
   STATE_ID,
 } from "./mongo-collections.js";
-import { MongoFollower } from "./mongo-follower.js";
-import type { Changes, RecordStore } from "./record-store.js";
-import type { RecordView } from "./record-view.js";
-import { documentOf } from "./stored-record.js";
+import { type FollowerEvents, MongoFollower } from "./mongo-follower.js";
+import type { RecordStore } from "./record-store.js";
+import type { Change, RecordView } from "./record-view.js";
+import { documentOf, type StoredRecord } from "./stored-record.js";
+
+/** For other systems that find records by them. The limiter reads by `_id`. */
+export const INDEXED_FIELDS = ["rate_limiting_id", "consumer_id"];
 
 /** A replica that dies while it writes a fetch holds up the next for no longer than this. */
 const APPLY_LEASE_MS = MINUTE.ms;
-const WRITE_BATCH = 500;
 const THE_STATE = { _id: STATE_ID } as const;
 
 export class MongoRecords implements RecordStore {
@@ -26,15 +29,15 @@ export class MongoRecords implements RecordStore {
   private readonly collections: Collections;
   private readonly follower: MongoFollower;
   private readonly oneAtATime = pLimit(1);
+  private indexing: Promise<unknown> | undefined;
 
   constructor(
     url: string,
     readonly view: RecordView,
-    onUnreadable: (id: string, reason: string) => void,
+    events: FollowerEvents,
   ) {
     this.client = new MongoClient(url, {
       appName: "obp-limiter",
-      ignoreUndefined: true,
       // A secondary could still lack a change that has been announced.
       readPreference: "primary",
       serverSelectionTimeoutMS: 2 * SECOND.ms,
@@ -42,50 +45,74 @@ export class MongoRecords implements RecordStore {
       socketTimeoutMS: 20 * SECOND.ms,
     });
     this.collections = collectionsOf(this.client.db());
-    this.follower = new MongoFollower(this.collections, view, onUnreadable);
+    this.follower = new MongoFollower(this.collections, view, events);
   }
 
-  get mirrored(): boolean {
-    return this.follower.mirrored;
+  get mirroredAt(): number | undefined {
+    return this.follower.mirroredAt;
   }
 
   refresh(): Promise<void> {
     return this.oneAtATime(async () => {
       // The driver does not try again by itself when its first connection fails.
       await this.client.connect();
+      // Limiting does not need them, so a failure is left for `doctor` to report.
+      this.indexing ??= this.collections.records
+        .createIndexes(INDEXED_FIELDS.map((field) => ({ key: { [field]: 1 } })))
+        .catch(() => undefined);
       await this.follower.refresh();
     });
   }
 
-  mirrorKey(id: string): string {
-    return keyOf(`obp:${id}`);
+  keyFor({ source, id }: Pick<StoredRecord, "source" | "id">): string {
+    return keyOf(`${source}:${id}`);
+  }
+
+  async write(changes: readonly Change[]): Promise<void> {
+    const { records, state } = this.collections;
+    for await (const slice of inTurns(changes)) await records.bulkWrite(slice.map(operationFor));
+    const recent = changes.slice(-RECENT_CHANGES_KEPT).map(({ key }) => idOf(key));
+    await state.updateOne(
+      THE_STATE,
+      { $inc: { revision: changes.length }, $push: { recent: { $each: recent, $slice: -RECENT_CHANGES_KEPT } } },
+      { upsert: true },
+    );
+    await this.refresh();
   }
 
   async takeFetchNumber(intervalMs: number): Promise<number | undefined> {
     const { state } = this.collections;
     await state.updateOne(THE_STATE, { $setOnInsert: { applied_number: 0 } }, { upsert: true });
     // MongoDB's clock decides, so that the replicas need not agree on the time. A missing date sorts first.
+    const due = intervalMs > 0 ? { $expr: { $lte: ["$fetched_at", { $subtract: ["$$NOW", intervalMs] }] } } : {};
     const taken = await state.findOneAndUpdate(
-      { ...THE_STATE, $expr: { $lte: ["$fetched_at", { $subtract: ["$$NOW", intervalMs] }] } },
+      { ...THE_STATE, ...due },
       { $inc: { fetch_number: 1 }, $currentDate: { fetched_at: true } },
       { returnDocument: "after", projection: { fetch_number: 1 } },
     );
     return taken?.fetch_number;
   }
 
-  async applyFetch(number: number, plan: (view: RecordView) => Changes): Promise<void> {
+  async applyFetch(number: number, apply: () => Promise<void>): Promise<void> {
     if (await this.beginApplying(number)) {
       const { state } = this.collections;
       const mine = { ...THE_STATE, applied_number: number };
       try {
         await this.refresh();
-        await this.write(plan(this.view));
+        await apply();
         await state.updateOne(mine, { $currentDate: { mirrored_at: true } });
       } finally {
         await state.updateOne(mine, { $unset: { applying_until: "" } });
       }
     }
     await this.refresh();
+  }
+
+  /** Those of `INDEXED_FIELDS` that no index begins with. */
+  async unindexedFields(): Promise<string[]> {
+    await this.indexing;
+    const indexed = (await this.collections.records.indexes()).map(({ key }) => Object.keys(key)[0]);
+    return INDEXED_FIELDS.filter((field) => !indexed.includes(field));
   }
 
   async close(): Promise<void> {
@@ -101,32 +128,25 @@ export class MongoRecords implements RecordStore {
     for (;;) {
       const { matchedCount } = await state.updateOne({ ...free, applied_number: { $not: { $gte: number } } }, lease);
       if (matchedCount === 1) return true;
-      if ((await state.countDocuments({ ...THE_STATE, $nor: [free] })) === 0) {
-        if ((await state.countDocuments({ ...THE_STATE, applied_number: { $not: { $gte: number } } })) === 0)
-          return false;
-      }
+      const [exists, overtaken] = await Promise.all([
+        state.findOne(THE_STATE),
+        state.findOne({ ...free, applied_number: { $gte: number } }),
+      ]);
+      if (exists === null || overtaken !== null) return false;
       await sleep(50);
     }
   }
+}
 
-  private async write(changes: Changes): Promise<void> {
-    if (changes.size === 0) return;
-    const { records, state } = this.collections;
-    const all = [...changes];
-    for (let at = 0; at < all.length; at += WRITE_BATCH) {
-      const operations = all.slice(at, at + WRITE_BATCH).map(([key, record]): AnyBulkWriteOperation<RecordDocument> => {
-        const filter = { _id: idOf(key) };
-        return record
-          ? { replaceOne: { filter, replacement: documentOf(record), upsert: true } }
-          : { deleteOne: { filter } };
-      });
-      await records.bulkWrite(operations);
-    }
-    const recent = all.slice(-RECENT_CHANGES_KEPT).map(([key]) => idOf(key));
-    await state.updateOne(
-      THE_STATE,
-      { $inc: { revision: changes.size }, $push: { recent: { $each: recent, $slice: -RECENT_CHANGES_KEPT } } },
-      { upsert: true },
-    );
+/** Sets fields one by one, so that any that another system keeps in the document stay. */
+function operationFor({ key, after }: Change): AnyBulkWriteOperation<RecordDocument> {
+  const filter = { _id: idOf(key) };
+  if (after === undefined) return { deleteOne: { filter } };
+  const $set: Record<string, unknown> = {};
+  const $unset: Record<string, ""> = {};
+  for (const [field, value] of Object.entries(documentOf(after))) {
+    if (value === undefined) $unset[field] = "";
+    else $set[field] = value;
   }
+  return { updateOne: { filter, update: { $set, $unset }, upsert: true } };
 }

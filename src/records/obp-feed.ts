@@ -1,16 +1,15 @@
 import { hash } from "node:crypto";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { z } from "zod";
-import { parseJson } from "../obp/json.js";
+import { parseJson, stringField } from "../obp/json.js";
 import { describeAnswer, type SyncSession } from "../obp/sync-session.js";
 import { MINUTE } from "../policy/periods.js";
+import { forEachInTurns } from "../timing/in-turns.js";
 import { type Document, readRecord, recordId, type StoredRecord, UnreadableRecord } from "./stored-record.js";
 
 export const FEED_PATH = "/obp/v7.0.0/management/rate-limits";
 
 /** Room for about half a million records. */
-const FEED_LIMITS = { timeoutMs: 2 * MINUTE.ms, maxBytes: 400 * 1024 * 1024 };
-const RECORDS_PER_TURN = 500;
+export const FEED_LIMITS = { timeoutMs: 2 * MINUTE.ms, maxBytes: 400 * 1024 * 1024 };
 
 const feedShape = z.object({ rate_limits: z.custom<unknown[]>(Array.isArray) });
 
@@ -41,15 +40,16 @@ export class ObpFeed {
     const items = feedShape.safeParse(parseJson(text)).data?.rate_limits;
     if (items === undefined) throw new Error(`GET ${FEED_PATH} gave no rate_limits list`);
     const feed = new Map<string, StoredRecord | undefined>();
-    for (const item of items) {
+    await forEachInTurns(items, (item) => {
+      // Our own, should obp.url lead through Envoy.
+      if (stringField(item, "source") === "local") return;
       const document: Document = Object.assign({}, item, { source: "obp" });
       const id = recordId(document);
       if (id === undefined) throw new Error(`GET ${FEED_PATH} gave a record with no rate_limiting_id`);
       const record = readRecord(document);
       if (record instanceof UnreadableRecord) this.onUnreadable(id, record.message);
       feed.set(id, record instanceof UnreadableRecord ? undefined : record);
-      if (feed.size % RECORDS_PER_TURN === 0) await nextTurn();
-    }
+    });
     return feed;
   }
 }

@@ -1,6 +1,6 @@
 // A limit record as a document: in MongoDB, in OBP's feed, and in files. A stored format.
 import type { LimitRecord } from "../policy/active-limits.js";
-import { limitsFrom, PERIODS, type Period, UNLIMITED } from "../policy/periods.js";
+import { type Limits, limitsFrom, PERIODS, type Period, UNLIMITED } from "../policy/periods.js";
 import { readInstant } from "./instant.js";
 
 export type Document = Readonly<Record<string, unknown>>;
@@ -53,6 +53,19 @@ export function readRecord(document: Document): StoredRecord | UnreadableRecord 
     if (error instanceof UnreadableRecord) return error;
     throw error;
   }
+}
+
+/** Periods that `limits` leaves out have no limit. */
+export function localRecord(record: Omit<LimitRecord, "limits">, limits: Partial<Limits>): StoredRecord {
+  const unset = { createdAt: undefined, updatedAt: undefined, consumerName: undefined };
+  const scope = { apiName: undefined, apiVersion: undefined, bankId: undefined };
+  return {
+    ...record,
+    limits: limitsFrom(({ name }) => limits[name] ?? UNLIMITED),
+    source: "local",
+    ...unset,
+    ...scope,
+  };
 }
 
 /** Fields with no value are undefined, which the writers of BSON, JSON and YAML leave out. */

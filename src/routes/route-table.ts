@@ -8,7 +8,7 @@ export interface TableRoute extends Route, Pattern {
 }
 
 export interface Match {
-  readonly route: Route | TableRoute;
+  readonly route: Partial<TableRoute>;
   /** The segment under `{channel}`. */
   readonly channel: string | undefined;
 }
@@ -21,6 +21,12 @@ export const PENALTY_ENDPOINTS: TableRoute = {
   managesPenalties: true,
   source: "fixed",
 };
+
+export const BUILTIN = "builtin";
+
+export function isUsers(route: TableRoute): boolean {
+  return route !== PENALTY_ENDPOINTS && !route.source.startsWith(`${BUILTIN}:`);
+}
 
 const CONSUMER_CALL: Match = { route: {}, channel: undefined };
 
@@ -48,9 +54,12 @@ export class RouteTable {
     if (chosen?.route === undefined) return CONSUMER_CALL;
     const { route, segments } = chosen;
     const undisputed = readings.every((reading) => reading.route === route);
+    const doubtful = chosen !== readings[0];
     // A path that OBP will not route to a channel must not mark or unmark one.
-    const channelSegments = chosen === readings[0] ? segments : [];
-    return matchOf(undisputed ? route : { ...route, exempt: false, managesPenalties: false }, channelSegments);
+    return matchOf(
+      undisputed ? route : { ...route, exempt: false, managesPenalties: false, doubtful },
+      doubtful ? [] : segments,
+    );
   }
 }
 
@@ -64,4 +73,8 @@ export function describeRoute({ scope, login, exempt, managesPenalties }: Route)
   const hasQuota = !exempt && (login === undefined || login === "verify_credentials");
   const limiters = [scope && `self_service ${scope}`, login && `auth ${login}`, hasQuota && "quota"].filter(Boolean);
   return limiters.join(", ") || (managesPenalties ? "nothing" : "penalties only");
+}
+
+export function routeText(route: TableRoute): string {
+  return `${route.methods?.join(",") ?? "any"} ${route.path}: ${describeRoute(route)}`;
 }

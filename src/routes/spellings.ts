@@ -1,5 +1,4 @@
 // The ways in which one path can be read.
-import { unescape as percentDecode } from "node:querystring";
 import { segmentsOf } from "./path-tree.js";
 
 const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]/;
@@ -7,6 +6,12 @@ const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]/;
 export function withoutQuery(target: string): string {
   const query = target.indexOf("?");
   return query === -1 ? target : target.slice(0, query);
+}
+
+/** Leaves a malformed escape as it is. Node's own throws and catches for each, which a path can have thousands of. */
+export function percentDecode(text: string): string {
+  if (!text.includes("%")) return text;
+  return text.replace(/(?:%[\da-f]{2})+/gi, (escapes) => Buffer.from(escapes.replaceAll("%", ""), "hex").toString());
 }
 
 /** A plain path reads the same to everyone. */
@@ -23,13 +28,13 @@ export function servedSegments(path: string): string[] {
 export function tidiedReadings(path: string): string[][] {
   const [beforeFragment = ""] = path.split("#", 1);
   const pieces = beforeFragment.split(/[/\\]/).map((piece) => percentDecode(piece));
-  return [tidied(pieces), tidied(pieces.flatMap((piece) => piece.split(/[/\\]/)))];
+  return [tidied(pieces), tidied(pieces.join("/").split(/[/\\]/))];
 }
 
 function tidied(pieces: readonly string[]): string[] {
   const segments: string[] = [];
   for (const piece of pieces) {
-    const [segment = ""] = piece.split(";", 1);
+    const segment = piece.includes(";") ? piece.slice(0, piece.indexOf(";")) : piece;
     if (segment === "..") segments.pop();
     else if (segment !== "." && segment !== "") segments.push(segment);
   }

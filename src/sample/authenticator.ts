@@ -1,6 +1,9 @@
 // How OBP picks one scheme for a request and checks it, oddities included. A failed scheme never falls back.
+
+import { firstHeader } from "../obp/obp-client.js";
+import { trimAsObp } from "../obp/text.js";
 import type { Caller, Consumer, Directory } from "./directory.js";
-import { firstHeader, NOT_LOGGED_IN, ObpError, type SampleRequest } from "./exchange.js";
+import { NOT_LOGGED_IN, ObpError, type SampleRequest } from "./exchange.js";
 
 export class Authenticator {
   /** Earlier builds notice the consent, Consumer-Key and DAuth headers in one letter case only. */
@@ -109,8 +112,8 @@ export function directLoginParameters(request: SampleRequest): Map<string, strin
 function parametersOf(header: string): Map<string, string> {
   const parameters = new Map<string, string>();
   for (const piece of header.split(",")) {
-    const [, name = "", value] = /^([^=]*)="?(.*?)"?$/.exec(piece.trim()) ?? [];
-    if (value) parameters.set(name.trim(), value);
+    const [, name = "", value] = /^([^=]*)="?(.*?)"?$/.exec(trimAsObp(piece)) ?? [];
+    if (value) parameters.set(trimAsObp(name), value);
   }
   return parameters;
 }

@@ -36,6 +36,12 @@ export class Directory {
   readonly tokens = new Map<string, Caller>();
   readonly consents = new Map<string, Caller>();
   readonly records = new Map<string, SampleRecord>();
+  /** API Products' limits, by code. One that is billed by hand starts as requested. */
+  readonly products = new Map<string, { limits: Partial<Limits>; billedByHand?: boolean }>();
+  /** OBP's own copies, by address. It holds them and enforces nothing. */
+  readonly penalties = new Map<string, Record<string, unknown>>();
+  /** Which of OBP's own limiters its reports say are on. */
+  readonly limitersOn = { self_service: false, authentication: false, consumer: false };
   /** The client addresses that may send DAuth and Gateway Login tokens. */
   readonly gatewayHosts = new Set<string>();
   private readonly signingKey = randomBytes(32);
@@ -57,17 +63,12 @@ export class Directory {
     return token;
   }
 
-  addRecord(
-    consumerId: string,
-    limits: Partial<Limits>,
-    from = Date.now() - DAY.ms,
-    to = Date.UTC(2100, 0),
-  ): SampleRecord {
+  addRecord(consumerId: string, limits: Partial<Limits>, id: string = randomUUID()): SampleRecord {
     const record = {
-      rate_limiting_id: randomUUID(),
+      rate_limiting_id: id,
       consumer_id: consumerId,
-      from_date: obpDate(from),
-      to_date: obpDate(to),
+      from_date: obpDate(Date.now() - DAY.ms),
+      to_date: "2100-01-01T00:00:00Z",
       ...Object.fromEntries(PERIODS.map(({ name }) => [`per_${name}_call_limit`, `${limits[name] ?? UNLIMITED}`])),
       created_at: obpDate(Date.now()),
       updated_at: obpDate(Date.now()),

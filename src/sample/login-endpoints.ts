@@ -1,7 +1,8 @@
 import { parseJson, stringField } from "../obp/json.js";
+import { firstHeader } from "../obp/obp-client.js";
 import { type Authenticator, directLoginParameters } from "./authenticator.js";
 import type { Directory } from "./directory.js";
-import { type Context, type Endpoint, endpoint, firstHeader, ObpError, type Reply, requireRole } from "./exchange.js";
+import { type Context, type Endpoint, endpoint, ObpError, type Reply, requireRole } from "./exchange.js";
 
 /** The sample's own identity provider. */
 export const TOKEN_PATH = "/obp-oidc/token";

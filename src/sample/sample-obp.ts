@@ -4,15 +4,19 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import type { Server as GrpcServer } from "@grpc/grpc-js";
+import { linesOf } from "../obp/obp-client.js";
 import { PathTree, variablesOf } from "../routes/path-tree.js";
 import { servedSegments, withoutQuery } from "../routes/spellings.js";
 import { apiEndpoints } from "./api-endpoints.js";
 import { Authenticator } from "./authenticator.js";
 import { Directory } from "./directory.js";
-import { type Endpoint, ObpError, type Reply, type SampleRequest } from "./exchange.js";
+import { type Endpoint, ObpError, type Reply, type SampleRequest, versionNumber } from "./exchange.js";
+import { limiterEndpoints } from "./limiter-endpoints.js";
 import { loginEndpoints } from "./login-endpoints.js";
 import { recordEndpoints } from "./record-endpoints.js";
+import { reportEndpoints } from "./report-endpoints.js";
 import { startSignalService } from "./signal-service.js";
+import { subscriptionEndpoints } from "./subscription-endpoints.js";
 
 /** A stand-in for OBP, on loopback: as strict and as odd about credentials and paths, and with no limiting of its own. */
 export class SampleObp {
@@ -28,6 +32,9 @@ export class SampleObp {
     ...apiEndpoints(),
     ...loginEndpoints(this.directory, this.authenticator),
     ...recordEndpoints(this.directory),
+    ...reportEndpoints(this.directory),
+    ...subscriptionEndpoints(this.directory),
+    ...limiterEndpoints(this.directory),
   ]);
   private readonly server = createServer(
     { keepAliveTimeout: 60_000, maxHeaderSize: 128 * 1024 },
@@ -58,7 +65,7 @@ export class SampleObp {
     try {
       const segments = servedSegments(withoutQuery(request.url));
       const found = this.endpoints.first(request.method, segments);
-      if (found === undefined)
+      if (found === undefined || versionNumber(segments[1]) < (found.since ?? 0))
         throw new ObpError(404, "OBP-10404: 404 Not Found. The server could not find the requested URI.");
       const caller = found.unauthenticated ? {} : this.authenticator.callerOf(request);
       return found.answer({ request, caller, named: variablesOf(found, segments) });
@@ -70,7 +77,7 @@ export class SampleObp {
 
   private async serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const { method = "", url = "", rawHeaders } = incoming;
-    const headers = rawHeaders.flatMap((name, at) => (at % 2 === 0 ? [[name, rawHeaders[at + 1] ?? ""] as const] : []));
+    const headers = linesOf(rawHeaders);
     const request = { method, url, headers, body: await text(incoming), clientAddress: this.clientOf(incoming) };
     const [status, body] = (await this.intercept?.(request, response)) ?? this.answer(request);
     response.writeHead(status, {

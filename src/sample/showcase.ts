@@ -20,6 +20,15 @@ const CONSUMERS: readonly { id: string; about: string; records: readonly Partial
   },
 ];
 
+export const ADMIN_ROLES = [
+  ...["CanCreateRateLimits", "CanUpdateRateLimits", "CanDeleteRateLimits", "CanReadCallLimits", "CanGetRateLimits"],
+  ...["CanGetCurrentConsumer", "CanGetConsumers", "CanGetConfig"],
+  ...["CanCreateIpPenalty", "CanGetIpPenalties", "CanDeleteIpPenalty"],
+  "CanCreateApiProductSubscriptionAtOneBank",
+  "CanUpdateApiProductSubscriptionStatusAtOneBank",
+  "CanDeleteApiProductSubscriptionAtOneBank",
+];
+
 /** Gives the settings with which the limiter can mirror the records. */
 export function fillShowcase(directory: Directory): Partial<Settings> {
   const user = directory.addUser("sample-user");
@@ -27,7 +36,12 @@ export function fillShowcase(directory: Directory): Partial<Settings> {
     directory.addToken({ consumer: directory.addConsumer(id), user }, `sample-${id}`);
     for (const limits of records) directory.addRecord(id, limits);
   }
-  const sync = directory.addUser("limiter-sync", ["CanReadCallLimits"]);
+  directory.addToken(
+    { consumer: directory.addConsumer("admin"), user: directory.addUser("admin", ADMIN_ROLES) },
+    "sample-admin",
+  );
+  directory.products.set("standard", { limits: { second: 10, minute: 100 } });
+  const sync = directory.addUser("limiter-sync", ["CanReadCallLimits", "CanGetConfig"]);
   return {
     "obp.sync.username": sync.name,
     "obp.sync.password": sync.password,
@@ -36,6 +50,7 @@ export function fillShowcase(directory: Directory): Partial<Settings> {
 }
 
 export function callsToTry(origin: string): string[] {
+  const admin = "curl -H 'DirectLogin: token=sample-admin'";
   const banks = `${origin}/obp/v6.0.0/banks`;
   return [
     ...CONSUMERS.flatMap(({ id, about }) => [`# ${about}`, `curl -i -H 'DirectLogin: token=sample-${id}' ${banks}`]),
@@ -43,5 +58,8 @@ export function callsToTry(origin: string): string[] {
     `curl -i ${banks}`,
     "# Sign-up, a self-service scope; the fourth in a minute gets a warning",
     `curl -i -X POST ${origin}/obp/v6.0.0/users`,
+    "# OBP's own reports, with the limiter's figures in them",
+    `${admin} ${origin}/obp/v6.0.0/management/consumers/overlapping/active-rate-limits`,
+    `${admin} ${origin}/obp/v6.0.0/management/consumers/limited/call-counters`,
   ];
 }

@@ -9,18 +9,18 @@ import { RedisCounters } from "../counters/redis-counters.js";
 import { RedisMarks } from "../counters/redis-marks.js";
 import { RedisPenalties } from "../counters/redis-penalties.js";
 import { Outage } from "../operator/outage.js";
-import type { Counters, Marks } from "../policy/counting.js";
+import type { Marks, ResettableCounters } from "../policy/counting.js";
 import { repeat } from "../timing/repeat.js";
 
 /** A penalty must reach every replica within a second. */
 const REFRESH_MS = 250;
 
 export interface CounterStores {
-  readonly counters: Counters;
+  readonly counters: ResettableCounters;
   readonly marks: Marks;
   readonly penalties: PenaltyBook;
   /** Absent for the embedded store. */
-  readonly outage: Outage | undefined;
+  readonly redis: RedisConnection | undefined;
 }
 
 /** On Redis, or in this process when there is no `redis.url`. Resolves even if Redis is down, and runs until `stop`. */
@@ -32,7 +32,7 @@ export async function openCounterStores(settings: Settings, log: Logger, stop: A
       counters: new EmbeddedCounters(Date.now),
       marks: new EmbeddedMarks(Date.now),
       penalties,
-      outage: undefined,
+      redis: undefined,
     };
   }
   const outage = new Outage("Redis", log);
@@ -50,5 +50,5 @@ export async function openCounterStores(settings: Settings, log: Logger, stop: A
   await redis.tried;
   await refresh().catch(failed);
   void repeat(REFRESH_MS, stop, refresh, failed);
-  return { counters: new RedisCounters(redis), marks: new RedisMarks(redis), penalties, outage };
+  return { counters: new RedisCounters(redis), marks: new RedisMarks(redis), penalties, redis };
 }

@@ -1,9 +1,11 @@
 import { once } from "node:events";
 import { lstat, unlink } from "node:fs/promises";
+import type { Server as HttpServer } from "node:http";
 import { connect, type Server } from "node:net";
 import { InputError } from "../config/problems.js";
 import { addressText, type ListenAddress } from "../config/values.js";
 import { causeOf } from "../operator/outage.js";
+import { withDeadline } from "../timing/deadline.js";
 
 /** Gives the address that was bound, which tells the port when 0 was asked for. `name` is the setting to blame. */
 export async function listen(server: Server, address: ListenAddress, name: string): Promise<ListenAddress> {
@@ -15,6 +17,11 @@ export async function listen(server: Server, address: ListenAddress, name: strin
   }
   const bound = server.address();
   return typeof bound === "object" && bound !== null ? { host: bound.address, port: bound.port } : address;
+}
+
+/** Gives the requests in flight a few seconds to finish. */
+export async function closeWhenIdle(server: HttpServer): Promise<void> {
+  await withDeadline<unknown>(once(server.close(), "close"), 5000, () => server.closeAllConnections());
 }
 
 /** One left by a process that was killed would block the next start. */

@@ -10,12 +10,16 @@ import { EmbeddedRecords } from "../records/embedded-records.js";
 import { Mirror } from "../records/mirror.js";
 import { MongoRecords } from "../records/mongo-records.js";
 import { ObpFeed } from "../records/obp-feed.js";
+import type { RecordAudit } from "../records/record-audit.js";
 import type { RecordStore } from "../records/record-store.js";
 import { RecordView } from "../records/record-view.js";
+import { withDeadline } from "../timing/deadline.js";
 import { repeat } from "../timing/repeat.js";
 
 /** A change must reach every replica within a second. */
 const REFRESH_MS = 250;
+/** How long a write through OBP waits for its mirror, which then goes on in the background. */
+const CATCH_UP_MS = 15 * SECOND.ms;
 /** How often a replica checks whether it is its turn to mirror. */
 const MIRROR_CHECK_MS = 500;
 
@@ -24,11 +28,14 @@ export class RecordKeeper {
   readonly store: RecordStore;
   readonly storeOutage: Outage;
   readonly mirrorOutage: Outage;
+  /** Absent when there is no mirror. */
+  readonly session: SyncSession | undefined;
   private readonly mirror: Mirror | undefined;
 
   constructor(
     private readonly settings: Settings,
     obp: ObpClient,
+    readonly audit: RecordAudit,
     private readonly log: Logger,
   ) {
     this.storeOutage = new Outage("MongoDB", log);
@@ -36,7 +43,8 @@ export class RecordKeeper {
     this.store = this.openStore(settings["mongodb.url"]);
     const credential = syncCredentialOf(settings);
     const session = credential && new SyncSession(credential, obp, Date.now);
-    this.mirror = session && new Mirror(session, new ObpFeed(session, this.reportUnreadable), this.store);
+    this.session = session;
+    this.mirror = session && new Mirror(session, new ObpFeed(session, this.reportUnreadable), this.store, audit);
   }
 
   /** `mayAskObp` is false while the limiter is switched off. */
@@ -46,7 +54,7 @@ export class RecordKeeper {
       await store.refresh();
       storeOutage.ended();
       // An empty collection is not "no limits" while OBP's records have yet to arrive.
-      store.view.loaded ||= mirror === undefined || store.mirrored;
+      store.view.loaded ||= mirror === undefined || store.mirroredAt !== undefined;
     };
     void repeat(REFRESH_MS, stop, refresh, (error) => storeOutage.began(error));
     if (mirror === undefined) return;
@@ -55,9 +63,19 @@ export class RecordKeeper {
     const poll = async (): Promise<void> => {
       if (!mayAskObp() || storeOutage.error !== undefined) return;
       // Early by one check, so that no two fetches are more than the interval apart.
-      if (await mirror.run(intervalMs - MIRROR_CHECK_MS)) mirrorOutage.ended();
+      if (await mirror.poll(intervalMs - MIRROR_CHECK_MS)) mirrorOutage.ended();
     };
     void repeat(MIRROR_CHECK_MS, stop, poll, (error) => mirrorOutage.began(error));
+  }
+
+  /** Mirrors a change that OBP has just made. If that fails, the next polls try again. */
+  async catchUp(): Promise<void> {
+    if (this.mirror === undefined) return;
+    const caughtUp = this.mirror.catchUp().then(
+      () => this.mirrorOutage.ended(),
+      (error: unknown) => this.mirrorOutage.began(error),
+    );
+    await withDeadline(caughtUp, CATCH_UP_MS, () => undefined);
   }
 
   /** Undefined once the records have loaded. */
@@ -74,7 +92,10 @@ export class RecordKeeper {
     );
     if (url === undefined) return new EmbeddedRecords(view, Date.now);
     try {
-      return new MongoRecords(url, view, this.reportUnreadable);
+      return new MongoRecords(url, view, {
+        unreadable: this.reportUnreadable,
+        changed: (changes) => void this.audit.noticed(changes),
+      });
     } catch (error) {
       throw new InputError([{ where: "mongodb.url", message: causeOf(error) }]);
     }

@@ -2,12 +2,15 @@ import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../config/config.js";
 import type { ConfigWatcher } from "../config/config-watcher.js";
 import { InputError } from "../config/problems.js";
-import { needsRestart } from "../config/schema.js";
+import { needsRestart, SECRETS } from "../config/schema.js";
+import type { Author } from "../operator/audit.js";
 import { causeOf } from "../operator/outage.js";
+import { routeText } from "../routes/route-table.js";
 import { repeat } from "../timing/repeat.js";
 import type { Replica } from "./replica.js";
 
 const WATCH_MS = 500;
+const RELOAD: Author = { by: "a reload" };
 
 /** Applies changes to the settings and routes, when the files change and on SIGHUP, until `stop`. */
 export function reloadOnChange(watcher: ConfigWatcher, replica: Replica, stop: AbortSignal): void {
@@ -45,9 +48,23 @@ function apply(next: Config, replica: Replica): void {
     if (needsRestart(name)) {
       log.warn({ event: "restart_needed", setting: name }, `${name} has changed, and takes effect at the next start`);
     } else {
-      const [before = null, after = null] = [valueIn(previous, name), valueIn(next, name)];
-      log.info({ event: "audit", what: "setting", id: name, by: "reload", before, after }, `${name} changed`);
+      const [before, after] = [previous, next].map((config) =>
+        SECRETS.includes(name) ? "(secret)" : (valueIn(config, name) ?? Reflect.get(config.settings, name)),
+      );
+      replica.audit({ what: "setting", id: name, before, after }, RELOAD);
     }
   }
-  log.info({ event: "reloaded", routes: next.routes.length }, "settings and routes reloaded");
+  auditRoutes(previous.routes.map(routeText), next.routes.map(routeText), replica);
+  log.info(
+    { event: "reloaded", mode: next.settings.mode, overridden_by_environment: next.overridden },
+    "settings and routes reloaded",
+  );
+}
+
+/** Shows the routes that went and those that came. Both are empty when only the order changed. */
+function auditRoutes(before: readonly string[], after: readonly string[], { audit }: Replica): void {
+  if (isDeepStrictEqual(before, after)) return;
+  const [had, has] = [new Set(before), new Set(after)];
+  const change = { before: before.filter((route) => !has.has(route)), after: after.filter((route) => !had.has(route)) };
+  audit({ what: "routes", id: "routes_file", ...change }, RELOAD);
 }

@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import { ConsumerNames } from "../caller/consumer-names.js";
 import { IdentityEndpoint } from "../caller/identity-endpoint.js";
 import { KnownIdentities } from "../caller/known-identities.js";
 import { SharedAnswers } from "../caller/shared-answers.js";
@@ -7,6 +8,7 @@ import { check, type Policy } from "../envoy/check.js";
 import type { Checker } from "../envoy/unary-adapter.js";
 import type { CheckRequest, CheckResponse } from "../gen/envoy/service/auth/v3/check_pb.js";
 import { ObpClient } from "../obp/obp-client.js";
+import { type Audit, auditTo } from "../operator/audit.js";
 import { Metrics } from "../operator/metrics.js";
 import { Outage } from "../operator/outage.js";
 import { Reporter } from "../operator/reporter.js";
@@ -14,6 +16,7 @@ import { TripLog } from "../operator/trip-log.js";
 import { FailOpenStores } from "../policy/fail-open-stores.js";
 import { SECOND } from "../policy/periods.js";
 import type { World } from "../policy/pipeline.js";
+import { RecordAudit } from "../records/record-audit.js";
 import { repeat } from "../timing/repeat.js";
 import type { CounterStores } from "./counter-stores.js";
 import { IdentityProbe } from "./identity-probe.js";
@@ -26,7 +29,11 @@ export class Replica implements Checker {
   readonly obp: ObpClient;
   readonly records: RecordKeeper;
   policy: Policy;
-  private readonly world: World;
+  readonly world: World;
+  readonly audit: Audit;
+  readonly names: ConsumerNames;
+  readonly identityEndpoint: IdentityEndpoint;
+  readonly startedAt = Date.now();
   private readonly reporter: Reporter;
   private readonly probe: IdentityProbe;
   private hasBeenReady = false;
@@ -40,10 +47,13 @@ export class Replica implements Checker {
     const { metrics } = this;
     const now = Date.now;
     this.obp = new ObpClient(config.settings["obp.url"] ?? "");
-    this.records = new RecordKeeper(config.settings, this.obp, log);
     const failOpen = new FailOpenStores(stores.counters, stores.marks, () => metrics.failOpens.redis++);
+    this.audit = auditTo(log);
+    this.records = new RecordKeeper(config.settings, this.obp, new RecordAudit(this.audit, failOpen), log);
+    this.names = new ConsumerNames(failOpen);
     const identityOutage = new Outage("OBP's identity endpoint", log);
-    const endpoint = new IdentityEndpoint(this.obp, identityOutage, (result) => metrics.lookUps[result]++);
+    const endpoint = new IdentityEndpoint(this.obp, identityOutage, this.names, (result) => metrics.lookUps[result]++);
+    this.identityEndpoint = endpoint;
     this.reporter = new Reporter(metrics, new TripLog(failOpen, log, now), log);
     this.probe = new IdentityProbe(endpoint);
     this.world = {
@@ -77,10 +87,15 @@ export class Replica implements Checker {
 
   /** Why the replica is not ready. Once it has been, no outage makes it unready again. */
   waitingFor(): string[] {
-    const reasons = this.hasBeenReady || !this.needsObp() ? [] : [this.probe.waitingFor, this.records.waitingFor()];
-    const waiting = reasons.filter((reason) => reason !== undefined);
-    this.hasBeenReady = waiting.length === 0;
-    return waiting;
+    if (this.hasBeenReady) return [];
+    // Not an outage but a mistake, and a rollout must not replace replicas that limit with ones that cannot.
+    const rejected = /WRONGPASS|NOAUTH|NOPERM/.exec(this.stores.redis?.outage.error?.message ?? "");
+    const reasons = [
+      rejected && this.policy.rules.mode !== "off" ? `Redis rejects redis.url: ${rejected.input}` : undefined,
+      ...(this.needsObp() ? [this.probe.waitingFor, this.records.waitingFor()] : []),
+    ].filter((reason) => reason !== undefined);
+    this.hasBeenReady = reasons.length === 0;
+    return reasons;
   }
 
   async close(): Promise<void> {

@@ -1,17 +1,19 @@
 import type { Logger } from "pino";
 import type { Config } from "../config/config.js";
 import type { ConfigWatcher } from "../config/config-watcher.js";
-import { addressText, type ListenAddress } from "../config/values.js";
+import { addressText, type ListenAddress, reachable } from "../config/values.js";
 import { GrpcListener } from "../envoy/grpc-listener.js";
+import { createManagementServer } from "../management/management-listener.js";
 import { createProbeServer } from "../operator/probes.js";
+import { createOperatorServer } from "../operator-api/operator-listener.js";
 import { openCounterStores } from "./counter-stores.js";
-import { listen } from "./listen.js";
+import { closeWhenIdle, listen } from "./listen.js";
 import { reloadOnChange } from "./reloader.js";
 import { Replica } from "./replica.js";
 
 export interface Service {
   readonly replica: Replica;
-  readonly addresses: { readonly grpc: ListenAddress; readonly metrics: ListenAddress };
+  readonly addresses: Readonly<Record<"grpc" | "management" | "operator" | "metrics", ListenAddress>>;
   close(): Promise<void>;
 }
 
@@ -27,8 +29,13 @@ export async function startService(config: Config, watcher: ConfigWatcher, log: 
   const waitingFor = (): string[] => (closing ? ["shutting down"] : replica.waitingFor());
   const grpc = new GrpcListener(replica, () => waitingFor().length === 0);
   const probes = createProbeServer(replica.metrics.registry, waitingFor);
+  const management = createManagementServer(replica, () => waitingFor().length === 0);
+  const grpcAddress = await listen(grpc.server, settings["grpc.listen"], "grpc.listen");
+  const operator = createOperatorServer(replica, reachable(grpcAddress));
   const addresses = {
-    grpc: await listen(grpc.server, settings["grpc.listen"], "grpc.listen"),
+    grpc: grpcAddress,
+    management: await listen(management, settings["management.listen"], "management.listen"),
+    operator: await listen(operator.server, settings["operator.listen"], "operator.listen"),
     metrics: await listen(probes, settings["metrics.listen"], "metrics.listen"),
   };
   const listening = Object.entries(addresses).map(([name, address]) => [name, addressText(address)]);
@@ -37,7 +44,8 @@ export async function startService(config: Config, watcher: ConfigWatcher, log: 
   const close = async (): Promise<void> => {
     closing = true;
     // The stores last, since the Checks in flight still need them.
-    await grpc.close();
+    await Promise.all([grpc.close(), closeWhenIdle(management)]);
+    operator.close();
     probes.close().closeAllConnections();
     stopping.abort();
     await replica.close();

@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { stringify } from "yaml";
 import { SampleObp } from "../../src/sample/sample-obp.js";
 import { folderWith, runCliWith } from "../harness/files.js";
-import { Limiter } from "../harness/limiter.js";
+import { FREE_PORTS, Limiter } from "../harness/limiter.js";
 import { forThisTest } from "../harness/use-stack.js";
 
 const serve = (settings, ...args) =>
@@ -27,7 +28,7 @@ test("serve refuses to guess what would be wrong in silence", async () => {
 test("serve --embedded runs without stores, also while OBP is down, and ends cleanly on SIGTERM", async () => {
   const obp = await new SampleObp().start();
   await obp.stop();
-  const settings = `obp: { url: "${obp.url}", sync.enabled: false }\ntrust.proxy.enabled: false\ngrpc.listen: 0\nmetrics.listen: 0`;
+  const settings = `obp: { url: "${obp.url}", sync.enabled: false }\ntrust.proxy.enabled: false\n${stringify(FREE_PORTS)}`;
   const file = join(folderWith({ "limiter.yaml": settings }), "limiter.yaml");
   const limiter = await forThisTest(new Limiter()).start(file, { args: ["--embedded"] });
   await limiter.ready();

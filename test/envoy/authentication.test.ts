@@ -48,6 +48,7 @@ describe("the authentication limiter", () => {
       { DirectLogin: `password=x,username=${name}` },
       { DirectLogin: `DirectLoginusername="${name}` },
       { DirectLogin: `username=other, username="${name}", username="", username =decoy` },
+      { DirectLogin: `username=${name},\u00c2\u00a0username=decoy` },
       { Authorization: `DirectLogin ${header(name)}` },
       { DirectLogin: header(name), Authorization: `DirectLogin ${header("decoy")}` },
     ];
@@ -68,6 +69,14 @@ describe("the authentication limiter", () => {
     expect(stack.seen.at(-1).headers.filter(([name]) => name === "DirectLogin")).toHaveLength(1);
   });
 
+  test("a path that only looks like a login meets the quota too", async () => {
+    const { id, headers } = stack.consumer();
+    const from = newAddress();
+    await loginWith(headers, from, "/obp/dynamic-endpoint/x/..%2F..%2F..%2Fmy%2Flogins%2Fdirect");
+    expect((await stack.counters(`auth:address:${from}`)).minute).toBe(1);
+    expect((await stack.counters(`consumer:${id}`)).month).toBe(1);
+  });
+
   test("a SIWE login counts by the address in its message", async () => {
     const wallet = randomBytes(20).toString("hex");
     const siwe = (address, chain, path = "/my/logins/siwe") => {
@@ -80,7 +89,7 @@ describe("the authentication limiter", () => {
     expect((await siwe(wallet, 5)).status).toBe(400);
   });
 
-  test("verify-credentials counts by account alone, per provider, and goes on to the quota", async () => {
+  test("verify-credentials counts by account, per provider and asking Consumer, and goes on to the quota", async () => {
     const keycloak = stack.consumer();
     stack.user.roles.push("CanVerifyUserCredentials");
     const from = newAddress();
@@ -96,6 +105,15 @@ describe("the authentication limiter", () => {
     const escaped = `/obp/v6.0.0/${"users/verify-credentials".replace(/[^/]/g, (letter) => `%${letter.charCodeAt(0).toString(16)}`)}`;
     expect((await verify({ username, provider: "http://bank" }, escaped)).message).toBe(TRIPPED);
     expect((await verify({ username, provider: "other" })).status).toBe(401);
+
+    const victim = { username: randomUUID(), provider: "p" };
+    for (const headers of [{}, stack.consumer().headers]) {
+      expect(
+        (await times(7, () => stack.call(VERIFY, { method: "POST", from: newAddress(), headers, body: victim }))).at(-1)
+          .status,
+      ).toBe(429);
+    }
+    expect((await verify(victim)).status).toBe(401);
 
     const padded = { padding: "x".repeat(300_000), username, provider: "http://bank" };
     expect(statuses(await times(7, () => verify(padded))).at(-1)).toBe(429);

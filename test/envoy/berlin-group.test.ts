@@ -92,10 +92,16 @@ describe("certificates in headers", () => {
     expect(stack.lookUps(asSigningHeader(tpp))).toHaveLength(1);
   });
 
-  test("OBP gets each signed header as we checked it, so repeating one cannot pass a TPP as anonymous", async () => {
+  test("OBP cannot be convinced by a signature that did not convince us, so no TPP passes as anonymous", async () => {
+    // OBP would check the first line, and find it signed.
     const headers = [...Object.entries(signedBy(tpp)), ["X-Request-ID", "second"], ["Consent-ID", holder.consent]];
-    await stack.call(ACCOUNTS, { headers });
-    expect(atObp(stack, "x-request-id")).toEqual([expect.stringMatching(/,second$/)]);
+    expect((await stack.call(ACCOUNTS, { headers })).limit).toBe(1000);
+    expect(atObp(stack, "signature")).toEqual([expect.stringMatching(/^keyId="SN=1, .*,signature="A{342}=="$/)]);
+
+    await stack.call(ACCOUNTS, {
+      headers: { "Consent-Id": holder.consent, "Consumer-Key": "a way round the certificate" },
+    });
+    expect(atObp(stack, "consumer-key")).toEqual([]);
   });
 
   test("PSD2-CERT is believed from trust.certificate.peers, also beside a credential that fails", async () => {
@@ -113,6 +119,7 @@ describe("certificates in headers", () => {
     const headers = { "TPP-Signature-Certificate": asSigningHeader(tpp) };
     expect((await stack.call(BANKS, { headers: { ...headers, "Consent-JWT": holder.consent } })).status).toBe(200);
     expect((await stack.call(BANKS, { headers: { ...headers, "Consent-JWT": "forged" } })).status).toBe(401);
+    expect(atObp(stack, "tpp-signature-certificate")).toEqual([]);
     expect(await spent()).toBe(before + 1);
   });
 

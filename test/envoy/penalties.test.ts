@@ -111,7 +111,9 @@ describe("IP penalties", () => {
     const { id, headers } = stack.consumer();
     await times(5, () => as("192.0.2.7", "/obp/v6.0.0/users", { method: "POST", headers }));
     await as("192.0.2.6", BANKS, { headers });
-    await as("192.0.2.7", "/obp/v6.0.0/users/verify-credentials", { method: "POST", headers, body: { username: "u" } });
-    expect((await stack.counters(`consumer:${id}`)).month).toBe(2);
+    await times(3, () =>
+      as("192.0.2.7", "/obp/v6.0.0/users/verify-credentials", { method: "POST", headers, body: { username: "u" } }),
+    );
+    expect((await stack.counters(`consumer:${id}`)).month).toBe(4);
   });
 });

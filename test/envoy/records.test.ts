@@ -150,6 +150,14 @@ describe("the mirror of OBP's records", () => {
     await expect.poll(limitsOf(consumer)).toEqual(onBoth(0));
   });
 
+  test("puts back a record of OBP's that another writer deletes at once", async () => {
+    const consumer = stack.consumer();
+    stack.directory.addRecord(consumer.id, { day: 5000 });
+    await expect.poll(limitsOf(consumer)).toEqual(onBoth(5000));
+    await stack.records.deleteOne({ consumer_id: consumer.id });
+    await expect.poll(() => stack.records.countDocuments({ consumer_id: consumer.id })).toBe(1);
+  });
+
   test("a failed or malformed answer deletes nothing", async () => {
     const consumer = stack.consumer();
     const record = stack.directory.addRecord(consumer.id, { day: 5000 });

@@ -40,6 +40,8 @@ describe("reloading", () => {
       await expect.poll(inScope(path)).toBe(true);
     }
     expect(await inScope("/a")()).toBe(false);
+    const [before, after] = ["/first", "/a"].map((path) => [`GET ${path}: self_service own, quota`]);
+    expect(stack.events("audit")[0]).toMatchObject({ what: "routes", before, after });
   });
 
   test("follows a rename, a write in place, and a delete and recreate", async () => {
@@ -81,8 +83,8 @@ describe("reloading", () => {
     const changes = { user_consumer_limit_anonymous_access: 50, "redis.url": "redis://:new-secret@127.0.0.1:1" };
     writeFileSync(stack.configFile, stringify({ ...stack.baseSettings, ...changes }));
     await expect
-      .poll(() => stack.events("audit"))
-      .toMatchObject([{ id: "user_consumer_limit_anonymous_access", before: null, after: "50" }]);
+      .poll(() => stack.events("audit").filter(({ what }) => what === "setting"))
+      .toMatchObject([{ id: "user_consumer_limit_anonymous_access", before: 1000, after: "50" }]);
     expect(await stack.call(BANKS, { from })).toMatchObject({ limit: 50, remaining: 48 });
     await expect.poll(() => stack.events("restart_needed")).toMatchObject([{ setting: "redis.url" }]);
     expect(stack.limiter.child.stdout).not.toContain("new-secret");

@@ -14,13 +14,16 @@ export function startCli(args, { env = {}, node = process.execPath, nodeOptions 
 
 export const runCli = (args, options) => startCli(args, options).finished();
 
+export const FREE_PORTS = { "grpc.listen": 0, "management.listen": 0, "operator.listen": 0, "metrics.listen": 0 };
+
 /** One `obp-limiter serve`. */
 export class Limiter {
   async start(configFile, options = {}) {
     this.child = startCli(["serve", "--config", configFile, ...(options.args ?? [])], options);
     await this.child.printed(/"event":"listening".*\n/);
     [this.listening] = this.events("listening");
-    this.address = { host: "127.0.0.1", port: Number(this.listening.grpc.split(":")[1]) };
+    const address = (name) => ({ host: "127.0.0.1", port: Number(this.listening[name].split(":")[1]) });
+    this.addresses = { grpc: address("grpc"), management: address("management"), operator: address("operator") };
     return this;
   }
 
@@ -31,6 +34,18 @@ export class Limiter {
   events(name) {
     const lines = this.child.stdout.split("\n").slice(0, -1);
     return lines.filter((line) => line.includes(`"event":"${name}"`)).map((line) => JSON.parse(line));
+  }
+
+  /** An operator's command, against this replica. */
+  cli(...args) {
+    return runCli(args, { env: { OBP_LIMITER_URL: `http://${this.listening.operator}` } });
+  }
+
+  /** The same with --json, for a command that must succeed. */
+  async json(...args) {
+    const { code, stdout, stderr } = await this.cli(...args, "--json");
+    if (code !== 0) throw new Error(`${args.join(" ")} exited with ${code}: ${stderr}`);
+    return JSON.parse(stdout);
   }
 
   async probe(path) {

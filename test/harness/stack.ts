@@ -10,7 +10,7 @@ import { EnvoyProcess } from "../../src/local/envoy-process.js";
 import { PERIODS } from "../../src/policy/periods.js";
 import { SampleObp } from "../../src/sample/sample-obp.js";
 import { send } from "./http.js";
-import { Limiter } from "./limiter.js";
+import { FREE_PORTS, Limiter } from "./limiter.js";
 import { scratchFolder, waitFor } from "./processes.js";
 import { findEnvoy } from "./programs.js";
 
@@ -73,8 +73,7 @@ export class Stack {
       "redis.url": redisUrl,
       "redis.key_prefix": `${this.name}:`,
       "mongodb.url": `${mongoUrl}/${this.name}`,
-      "grpc.listen": "127.0.0.1:0",
-      "metrics.listen": "127.0.0.1:0",
+      ...FREE_PORTS,
       ...settings,
       ...(await prepare?.(this)),
     };
@@ -83,13 +82,17 @@ export class Stack {
     [this.limiter] = this.limiters;
     if (ready) await Promise.all(this.limiters.map((limiter) => limiter.ready()));
 
-    const limiters = this.limiters.map(({ address }) => address);
+    const limiters = this.limiters.map(({ addresses }) => addresses);
     const config = localEnvoyConfig({ port: 0, limiters, obpUrl: this.obp.url, obpGrpcPort: this.obp.grpcPort });
     editEnvoy?.(config, this);
     this.envoy = new EnvoyProcess(await findEnvoy(), config);
     await this.envoy.listening(AbortSignal.timeout(30_000));
-    const healthy = async () => (await this.envoy.stat("cluster.limiter.membership_healthy")) === replicas;
-    if (ready) await waitFor("Envoy to find every replica healthy", healthy);
+    for (const cluster of ready ? ["limiter", "limiter_management"] : []) {
+      await waitFor(
+        `a healthy ${cluster}`,
+        async () => (await this.envoy.stat(`cluster.${cluster}.membership_healthy`)) === replicas,
+      );
+    }
     return this;
   }
 
@@ -104,8 +107,8 @@ export class Stack {
   }
 
   /** A new Consumer with a Direct Login token. */
-  consumer(id = randomUUID()) {
-    const consumer = this.directory.addConsumer(id);
+  consumer(name) {
+    const consumer = this.directory.addConsumer(randomUUID(), name);
     const token = this.directory.addToken({ consumer, user: this.user });
     const headers = { DirectLogin: `token=${token}` };
     return { ...consumer, token, headers, call: (options) => this.call(BANKS, { headers, ...options }) };
@@ -116,6 +119,15 @@ export class Stack {
     const consumer = this.consumer();
     await this.records.insertMany(limits.map((each) => recordDocument(consumer.id, each)));
     return consumer;
+  }
+
+  /** Calls OBP's API as a user with these Roles. `request` is as in "GET v6.0.0/banks". */
+  userWith(roles, consumer = this.directory.addConsumer(randomUUID())) {
+    const token = this.directory.addToken({ consumer, user: this.directory.addUser(randomUUID(), roles) });
+    return (request, body, options) => {
+      const [method, path] = request.split(" ");
+      return this.call(`/obp/${path}`, { method, body, headers: { DirectLogin: `token=${token}` }, ...options });
+    };
   }
 
   /** The settings of a Direct Login that may read OBP's records. */

@@ -131,7 +131,7 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     const book = new PenaltyBook(penalties, () => now);
     const [long, short] = [penaltyOn("10.0.0.0/8", 5, 7_200_000), penaltyOn("10.0.0.1", 0)];
     expect(await book.add([long, short, penaltyOn("10.0.0.1", 9)])).toEqual([true, true, false]);
-    expect(await book.list()).toEqual([short, long]);
+    expect(book.list()).toEqual([short, long]);
     expect(book.on("10.0.0.1")).toEqual(short);
 
     now = short.expiresAt;

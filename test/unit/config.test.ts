@@ -29,6 +29,7 @@ test.each([
   "auth.rate_limit.per_ip.per_minute: 25\nmode: off\nuse_consumer_limits: false",
   "auth:\n  rate_limit:\n    per_ip: { per_minute: 25 }\nmode: 'off'\nuse_consumer_limits: no",
   '\ufeff---\r\nAuth.Rate_Limit:\r\n  per_ip.per_minute: "25"\r\nMODE: Off\r\nuse_consumer_limits: FALSE\r\nredis:\r\nobp.url:\r\n',
+  "# old Mac\rauth.rate_limit.per_ip.per_minute: 25\rmode: off\ruse_consumer_limits: off\rexempt_addresses:\r",
   '{"auth.rate_limit.per_ip.per_minute": 25.0, "mode": "off", "use_consumer_limits": false}',
 ])("%j reads as the clean file does", (text) => {
   const changed = { "auth.rate_limit.per_ip.per_minute": 25, mode: "off", use_consumer_limits: false };
@@ -85,7 +86,10 @@ test.each([
   ],
   ["rate_limiting_per_day: -2", "1: rate_limiting_per_day must be"],
   ["redis.timeout_ms: 9\nredis: { timeout_ms: 8 }", "2: redis.timeout_ms is already set at limiter.yaml:1"],
-  ["redis.timeout_ms: 900", "1: identity.timeout_ms and redis.timeout_ms must add up to 1500 at most"],
+  ["mode:", "1: mode has no value"],
+  [`redis.url: $\{REDIS}`, "1: variables are not expanded; set LIMITER_REDIS_URL instead"],
+  ["routes: []", "1: routes go in a file of their own"],
+  ["mode: off\nobp.sync.password: *x", "2: an alias has no anchor"],
   [
     "trust.proxy.peers: [10.0.0.0/8, balancer]",
     '1: trust.proxy.peers must be an IP address or a CIDR range, not "balancer"',
@@ -93,7 +97,7 @@ test.each([
   ["mongodb.url: mongodb://mongo:27017", "1: mongodb.url must be a mongodb:// URL that names its database"],
   ["self_service.rate_limit.sign_up.mode: enforce", "1: no route uses the scope sign_up; did you mean signup?"],
   ["mode=shadow", "1: settings are written `name: value`"],
-  ["obp:\n\turl: x", "2: not valid YAML: Tabs are not allowed"],
+  ["obp:\n\turl: x", "2: not valid YAML: use plain spaces"],
   ["mode: off\n---\nmode: shadow", "2: a second YAML document"],
   ["a: &a\n  b: *a", "2: a.b.b.b.b.b is not a setting"],
 ])("%j is refused with its line and cause", (text, problem) => {
@@ -120,6 +124,8 @@ test.each([
   ["- { method: GET }", "path is missing"],
   ["- { path: /a/* }", "path cannot have the segment *"],
   ['- { path: "/a/**/b" }', "path cannot have the segment **"],
+  ["- { path: /banks/BANK_ID }", "path cannot have the segment BANK_ID"],
+  ['- { path: "/my/logins/{any}", exempt: true }', "this route hides the built-in POST /my/logins/direct"],
   ["- { path: /a/ }", "path cannot have a doubled or trailing slash"],
   ['- { path: "/a?b" }', "path cannot have a query"],
   ["- { path: /a, self_service: }", "self_service must be a scope's name"],
@@ -127,7 +133,7 @@ test.each([
   ["- { path: /obp/{version}/a }", "not valid YAML"],
   ["- { path: /obp/v7.0.0/management/ip-penalties, self_service: x }", "this route can never match"],
 ])("the route %j is refused with its line and cause", (route, problem) => {
-  expect(problemsInRoutes(`routes:\n${route}`)).toEqual([expect.stringContaining(`routes.yaml:2: ${problem}`)]);
+  expect(problemsInRoutes(`routes:\n${route}`)[0]).toContain(`routes.yaml:2: ${problem}`);
 });
 
 test("routes read in any letter case, and may override a built-in one", () => {

@@ -1,0 +1,41 @@
+import { DiagnosisSchema, type RollbackLosses, RollbackLossesSchema } from "../gen/obp/limiter/v1/operator_pb.js";
+import { EXIT } from "./exit-codes.js";
+import { type ClientOptions, show, withOperator } from "./operator-client.js";
+import { print } from "./output.js";
+import { printPenalties, printRecords } from "./tables.js";
+
+export async function doctor(options: ClientOptions & { rollback?: boolean }): Promise<void> {
+  if (options.rollback) {
+    show(
+      options,
+      RollbackLossesSchema,
+      await withOperator(options, (operator) => operator.listRollbackLosses({})),
+      printLosses,
+    );
+    return;
+  }
+  const diagnosis = await withOperator(options, (operator) => operator.diagnose({}));
+  show(options, DiagnosisSchema, diagnosis, ({ findings }) => {
+    for (const { result, check, detail, fix } of findings) {
+      print(`${result.padEnd(8)} ${check}: ${detail}`, ...(fix === undefined ? [] : [`${"".padEnd(8)} Fix: ${fix}`]));
+    }
+  });
+  if (diagnosis.findings.some(({ result }) => result === "problem")) process.exitCode = EXIT.failed;
+}
+
+function printLosses({ recordCount, records, penalties, routes, settings }: RollbackLosses): void {
+  print("Going back to OBP's limiters would lose every counter, so each window would start afresh.");
+  if (recordCount > 0) {
+    print(
+      "",
+      `Local records that have not ended: ${recordCount}. Add them in OBP; \`records export\` prints them all.`,
+    );
+    printRecords(records);
+  }
+  if (penalties.length > 0) {
+    print("", `Penalties that OBP does not have: ${penalties.length}. It takes single addresses only.`);
+    printPenalties(penalties);
+  }
+  if (routes.length > 0) print("", "Your routes:", ...routes.map((route) => `  ${route}`));
+  if (settings.length > 0) print("", "Settings for which OBP has no prop:", ...settings.map((name) => `  ${name}`));
+}

@@ -1,0 +1,39 @@
+// The commands that run the limiter or work on its files.
+import type { Command } from "commander";
+import { port } from "./arguments.js";
+import { withExamples } from "./examples.js";
+
+export function addLocalCommands(program: Command): void {
+  withExamples(program.command("up"), "up", "up --obp https://obp.example --port 9000")
+    .description("run the limiter and a real Envoy on loopback, to try them")
+    .option("--obp <url>", "your OBP; without one, a sample OBP is started")
+    .option("--port <number>", "Envoy's port; 0 picks a free one", port, 8080)
+    .option("--config <file>", "the settings")
+    .action(async (options) => (await import("./up.js")).up(options));
+
+  withExamples(program.command("serve"), "serve --config limiter.yaml")
+    .description("run the limiter alone, beside your own Envoy")
+    .option("--config <file>", "the settings; LIMITER_* environment variables override it")
+    .option("--embedded", "allow running without Redis or MongoDB, as a single replica")
+    .action(async (options) => (await import("./serve.js")).serve(options));
+
+  withSettings(withExamples(program.command("routes"), "routes --config limiter.yaml"))
+    .description("print the route table in the order of matching")
+    .option("--json", "print JSON")
+    .action(async (file, options) => (await import("./routes.js")).printRoutes(file ?? options.config, options));
+
+  const config = program.command("config").description("check settings, or make them from OBP's props");
+
+  withSettings(withExamples(config.command("check"), "config check limiter.yaml"))
+    .description("check the settings and routes, and exit with 1 if anything is wrong")
+    .action(async (file, options) => (await import("./config.js")).checkConfig(file ?? options.config));
+
+  withExamples(config.command("import"), "config import default.props > limiter.yaml")
+    .description("print settings with the effect of an OBP props file, and advice for the cut-over")
+    .argument("<props>", "OBP's props file")
+    .action(async (file) => (await import("./config.js")).importConfig(file));
+}
+
+function withSettings(command: Command): Command {
+  return command.argument("[file]", "the settings").option("--config <file>", "the same");
+}

@@ -1,0 +1,179 @@
+// The commands that are clients of the operator API.
+import { type Command, Option } from "commander";
+import { PERIODS } from "../policy/periods.js";
+import { collect, duration, limit } from "./arguments.js";
+import { withExamples } from "./examples.js";
+
+const CONSUMER = "a Consumer's id or name";
+
+export function addOperatorCommands(program: Command): void {
+  addRecordCommands(program.command("records").description("list and change limit records"));
+  addLimitCommands(program.command("limits").description("show or raise a Consumer's limits"));
+  write(
+    program.command("counters").description("reset a Consumer's counters"),
+    "reset",
+    "start all six windows afresh",
+    "counters reset 'Budget App' --reason 'our outage'",
+  )
+    .argument("<consumer>", CONSUMER)
+    .action(async (consumer, options) => (await import("./limits.js")).resetCounters(consumer, options));
+  addPenaltyCommands(program.command("penalty").description("put addresses under a temporary limit"));
+
+  read(program, "status", "show a replica's stores, settings version, last mirror and fail-opens", "status").action(
+    async (options) => (await import("./status.js")).showStatus(options),
+  );
+  read(
+    program,
+    "explain",
+    "say what a request would meet, without counting it",
+    "explain POST /obp/v6.0.0/users --from 192.0.2.7",
+    "explain GET /obp/v6.0.0/banks -H 'DirectLogin: token=...'",
+  )
+    .argument("<method>")
+    .argument("<path>")
+    .option("-H, --header <header>", '"Name: value"; can be repeated', collect)
+    .option("--from <address>", "the address that connects to Envoy", "127.0.0.1")
+    .option("--body <text>", "for logins that name their account there")
+    .action(async (method, path, options) => (await import("./explain.js")).explain(method, path, options));
+  read(program, "doctor", "check a deployment, and say what to change", "doctor", "doctor --rollback")
+    .option("--rollback", "instead, list what would be lost by going back to OBP's limiters")
+    .action(async (options) => (await import("./doctor.js")).doctor(options));
+}
+
+function addRecordCommands(records: Command): void {
+  const load = (): Promise<typeof import("./records.js")> => import("./records.js");
+  read(
+    records,
+    "list",
+    "list records, OBP's and local ones",
+    "records list",
+    "records list 'Budget App' --source local",
+  )
+    .argument("[consumer]", CONSUMER)
+    .addOption(new Option("--source <owner>", "only this owner's").choices(["obp", "local"]))
+    .action(async (consumer, options) => (await load()).listRecords(consumer, options));
+  withDates(
+    withLimits(
+      write(
+        records,
+        "add",
+        "add a local record; a period left out has no limit",
+        "records add 'Budget App' --per-minute 600 --to 2027-06-30T23:59",
+      ),
+    ),
+  )
+    .argument("<consumer>", CONSUMER)
+    .option("--id <id>", "its rate_limiting_id; a new UUID if left out")
+    .action(async (consumer, options) => (await load()).addRecord(consumer, options));
+  withDates(
+    withLimits(
+      write(
+        records,
+        "update",
+        "change a local record; what is left out stays",
+        "records update spring-campaign --per-day 50000 --dry-run",
+      ),
+    ),
+  )
+    .argument("<id>", "its rate_limiting_id")
+    .action(async (id, options) => (await load()).updateRecord(id, options));
+  write(records, "remove", "remove a local record", "records remove spring-campaign --reason 'campaign over'")
+    .argument("<id>", "its rate_limiting_id")
+    .action(async (id, options) => (await load()).removeRecord(id, options));
+  write(
+    records,
+    "import",
+    "add or replace local records from a file, all or none",
+    "records import records.yaml --dry-run",
+  )
+    .argument("<file>", "YAML or JSON; /dev/stdin for standard input")
+    .action(async (file, options) => (await import("./record-files.js")).importRecords(file, options));
+  read(
+    records,
+    "export",
+    "print the local records as YAML, for import",
+    "records export > records.yaml",
+    "records export --all --json",
+  )
+    .option("--all", "OBP's records too")
+    .action(async (options) => (await import("./record-files.js")).exportRecords(options));
+}
+
+function addLimitCommands(limits: Command): void {
+  read(
+    limits,
+    "show",
+    "show active limits, the records behind them, and counters",
+    "limits show 'Budget App'",
+    "limits show 'Budget App' --at 2027-12-31-13",
+  )
+    .argument("<consumer>", CONSUMER)
+    .option("--at <hour>", "a UTC hour, as YYYY-MM-DD-HH")
+    .action(async (consumer, options) => (await import("./limits.js")).showLimits(consumer, options));
+  withLimits(
+    write(
+      limits,
+      "raise",
+      "make these the limits for a while, and leave the other periods as they are",
+      "limits raise 'Budget App' --per-minute 1000 --for 4h",
+    ),
+  )
+    .argument("<consumer>", CONSUMER)
+    .requiredOption("--for <duration>", "such as 30m, 4h or 2d", duration)
+    .action(async (consumer, options) => (await import("./limits.js")).raiseLimits(consumer, options));
+}
+
+function addPenaltyCommands(penalty: Command): void {
+  const load = (): Promise<typeof import("./penalties.js")> => import("./penalties.js");
+  withRanges(
+    write(
+      penalty,
+      "add",
+      "limit addresses on every endpoint",
+      "penalty add 192.0.2.7 --per-minute 0 --for 1h --reason scan",
+      "penalty add --file botnet.txt --per-minute 10 --for 1d",
+    ),
+  )
+    .requiredOption("--per-minute <calls>", "0 refuses every call", limit)
+    .requiredOption("--for <duration>", "such as 30m, 4h or 2d", duration)
+    .option("--force", "even if that holds a trusted proxy")
+    .action(async (ranges, options) => (await load()).addPenalties(ranges, options));
+  read(penalty, "list", "list the penalties in force", "penalty list").action(async (options) =>
+    (await load()).listPenalties(options),
+  );
+  withRanges(write(penalty, "remove", "lift penalties", "penalty remove 192.0.2.7 198.51.100.0/24")).action(
+    async (ranges, options) => (await load()).removePenalties(ranges, options),
+  );
+}
+
+function read(parent: Command, name: string, description: string, ...examples: string[]): Command {
+  return withExamples(parent.command(name).description(description), ...examples)
+    .optionsGroup("Connection and output:")
+    .addOption(new Option("--url <url>", "the operator API (default: http://127.0.0.1:8082)").env("OBP_LIMITER_URL"))
+    .addOption(new Option("--token <token>", "one of operator.tokens").env("OBP_LIMITER_TOKEN"))
+    .option("--config <file>", "settings to take operator.listen from")
+    .option("--json", "print JSON")
+    .optionsGroup("Options:");
+}
+
+function write(parent: Command, name: string, description: string, ...examples: string[]): Command {
+  return read(parent, name, description, ...examples)
+    .option("--dry-run", "say what would change, and change nothing")
+    .option("--reason <text>", "why, for the audit line");
+}
+
+function withLimits(command: Command): Command {
+  for (const { name } of PERIODS)
+    command.option(`--per-${name} <calls>`, name === "second" ? "-1 for no limit, 0 to block" : "", limit);
+  return command;
+}
+
+function withDates(command: Command): Command {
+  return command.option("--from <time>", "ISO 8601, in UTC unless it has a zone").option("--to <time>", "the same");
+}
+
+function withRanges(command: Command): Command {
+  return command
+    .argument("[ranges...]", "IP addresses or CIDR ranges")
+    .option("--file <file>", "more of them, one to a line");
+}

@@ -1,0 +1,103 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import { parseRange, rangeText } from "../caller/address-ranges.js";
+import { type Mapping, mappingsIn, obpDate, parseJson, stringField } from "../obp/json.js";
+import type { ObpResponse } from "../obp/obp-client.js";
+import { causeOf } from "../operator/outage.js";
+import type { Penalty } from "../policy/penalty.js";
+import { addPenalties, removePenalties } from "../service/penalty-changes.js";
+import { mapInTurns } from "../timing/in-turns.js";
+import { errorAnswer, type Handler, jsonOf, limiterError, report, succeeded, withJson } from "./exchange.js";
+import { SPREAD_MS } from "./record-writes.js";
+
+const instant = z.string().transform(Date.parse).pipe(z.number());
+const obpPenalty = z.object({
+  ip_address: z.string().transform(canonical).pipe(z.string()),
+  per_minute_limit: z.int().min(0),
+  reason: z.string(),
+  created_by_user_id: z.string(),
+  created_at: instant,
+  expires_at: instant,
+});
+
+export const createPenalty: Handler = async ({ replica, body, askObp, description }) => {
+  const address = canonical(stringField(parseJson(body.toString()), "ip_address") ?? "");
+  if (address !== undefined && replica.stores.penalties.named(address) !== undefined) {
+    // OBP may not know of ours. An empty object lets it check the Role, and then fails before it stores anything.
+    const answer = await askObp(Buffer.from("{}"));
+    if (!hasCode(answer, "OBP-10001")) return answer;
+    return errorAnswer(409, "OBP-10064: This IP address already has a penalty. Remove it first to change it.");
+  }
+
+  const answer = await askObp();
+  if (!succeeded(answer)) return answer;
+  try {
+    const made = obpPenalty.parse(jsonOf(answer));
+    const penalty: Penalty = {
+      range: made.ip_address,
+      perMinute: made.per_minute_limit,
+      reason: made.reason,
+      createdBy: made.created_by_user_id,
+      createdAt: made.created_at,
+      expiresAt: made.expires_at,
+      inObp: true,
+    };
+    const author = { by: `OBP user ${penalty.createdBy}, by ${description}`, why: penalty.reason };
+    if ((await addPenalties(replica, [penalty], author)).length === 0)
+      throw new Error("it has just been given another");
+  } catch (error) {
+    return limiterError(
+      503,
+      `OBP has stored the penalty, but the limiter could not: ${causeOf(error)}. Remove it and add it again.`,
+    );
+  }
+  if (replica.stores.redis !== undefined) await sleep(SPREAD_MS);
+  return answer;
+};
+
+/** Ours, and any that only OBP has, since it enforces those itself. */
+export const listPenalties = report(async (answer, { replica: { stores } }) => {
+  const json = jsonOf(answer);
+  // While Redis is down, this replica's copy is what is in force.
+  await stores.penalties.refresh().catch(() => undefined);
+  const obps = mappingsIn(json.ip_penalties);
+  const onlyObps = obps.filter(
+    ({ ip_address }) => stores.penalties.named(canonical(String(ip_address)) ?? "") === undefined,
+  );
+  const all = [...(await mapInTurns(stores.penalties.list(), inObpsShape)), ...onlyObps];
+  return withJson(answer, {
+    ...json,
+    ip_penalties: all.sort((a, b) => (String(a.expires_at) < String(b.expires_at) ? -1 : 1)),
+  });
+});
+
+export const deletePenalty: Handler = async ({ replica, named, askObp, description }) => {
+  const answer = await askObp();
+  const range = canonical(named.address ?? "");
+  // "No such penalty" comes after the Role is checked, so it proves the Role too.
+  if (range === undefined || !(succeeded(answer) || hasCode(answer, "OBP-10065"))) return answer;
+  const removed = await removePenalties(replica, [range], { by: `an OBP user, by ${description}` });
+  if (removed.length === 0) return answer;
+  if (replica.stores.redis !== undefined) await sleep(SPREAD_MS);
+  return { ...answer, status: 204, body: Buffer.alloc(0) };
+};
+
+function canonical(text: string): string | undefined {
+  const range = parseRange(text);
+  return range && rangeText(range);
+}
+
+function hasCode({ body }: ObpResponse, code: string): boolean {
+  return stringField(parseJson(body.toString()), "message")?.startsWith(code) ?? false;
+}
+
+function inObpsShape({ range, perMinute, reason, createdBy, createdAt, expiresAt }: Penalty): Mapping {
+  return {
+    ip_address: range,
+    per_minute_limit: perMinute,
+    reason,
+    created_by_user_id: createdBy,
+    created_at: obpDate(createdAt),
+    expires_at: obpDate(expiresAt),
+  };
+}

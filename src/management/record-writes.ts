@@ -1,0 +1,47 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ObpResponse } from "../obp/obp-client.js";
+import { withOurFigures } from "./consumer-views.js";
+import { type Exchange, type Handler, isEnforcing, limiterError, succeeded } from "./exchange.js";
+
+/** Longer than the other replicas take to notice a change, so that the caller's very next call meets it. */
+export const SPREAD_MS = 400;
+
+/** OBP makes the change, and we mirror it before the answer returns. */
+export const mirroredWrite: Handler = async ({ replica, askObp }) => {
+  const answer = await askObp();
+  if (succeeded(answer) && replica.policy.rules.mode !== "off") {
+    await replica.records.catchUp();
+    if (replica.config.settings["mongodb.url"] !== undefined) await sleep(SPREAD_MS);
+  }
+  return answer;
+};
+
+export const recordWrite: Handler = async (exchange) => {
+  if (isEnforcing(exchange.replica) && exchange.replica.records.session === undefined) {
+    return limiterError(
+      409,
+      "OBP's records are not mirrored, so this would have no effect. Manage records with `obp-limiter records`, or in MongoDB.",
+    );
+  }
+  return mirroredWrite(exchange);
+};
+
+export const recordUpdate: Handler = async (exchange) => {
+  const answer = await recordWrite(exchange);
+  if (!succeeded(answer) || !isEnforcing(exchange.replica)) return answer;
+  return refusalIfLocal(exchange, "update") ?? withOurFigures(answer, exchange);
+};
+
+export const recordDeletion: Handler = async (exchange) => {
+  const answer = await recordWrite(exchange);
+  return (succeeded(answer) && isEnforcing(exchange.replica) && refusalIfLocal(exchange, "remove")) || answer;
+};
+
+/** OBP reports success for an id that it does not know. */
+function refusalIfLocal({ replica, named: { record = "" } }: Exchange, command: string): ObpResponse | undefined {
+  if (replica.records.store.view.copiesOf(record)[0]?.record.source !== "local") return undefined;
+  return limiterError(
+    409,
+    `Record ${record} is local to the limiter and is still in force. Use \`obp-limiter records ${command} ${record}\`.`,
+  );
+}
