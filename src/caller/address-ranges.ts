@@ -16,6 +16,14 @@ export function parseRange(text: string): AddressRange | undefined {
   return prefix >= 0 && prefix <= width ? networkOf(address, prefix) : undefined;
 }
 
+/** The range, or what is wrong with it. Here a slip such as /2 for /24 would shut out a quarter of the world. */
+export function rangeToPenalise(text: string): AddressRange | string {
+  const range = parseRange(text);
+  if (range === undefined) return "this is not an IP address or a CIDR range";
+  const startsThere = canonicalAddress(text.split("/")[0] ?? "") === addressOf(range);
+  return startsThere ? range : `no range starts there; if you mean ${rangeText(range)}, write that`;
+}
+
 export function networkOf(address: string, prefix: number): AddressRange {
   const { width, bits } = bitsOf(address);
   const hostBits = BigInt(width - prefix);

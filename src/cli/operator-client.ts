@@ -28,6 +28,7 @@ const EXIT_CODES = new Map<Code, number>([
   [Code.Unauthenticated, EXIT.denied],
   [Code.PermissionDenied, EXIT.denied],
   [Code.NotFound, EXIT.notFound],
+  [Code.Aborted, EXIT.incomplete],
 ]);
 
 /** Runs `work` against the operator API, and turns its errors into messages and exit codes. */

@@ -83,7 +83,7 @@ function addRecordCommands(records: Command): void {
   write(
     records,
     "import",
-    "add or replace local records from a file, all or none",
+    "add or replace local records from a file that is checked whole first",
     "records import records.yaml --dry-run",
   )
     .argument("<file>", "YAML or JSON; /dev/stdin for standard input")

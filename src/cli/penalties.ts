@@ -1,4 +1,4 @@
-import { parseRange } from "../caller/address-ranges.js";
+import { rangeToPenalise } from "../caller/address-ranges.js";
 import { InputError, type Problem } from "../config/problems.js";
 import { readText } from "../config/text-file.js";
 import {
@@ -37,9 +37,10 @@ export async function addPenalties(
     dryRun,
   };
   const answer = await withOperator(options, (operator) => operator.addPenalties(request));
-  show(options, PenaltiesAddedSchema, answer, ({ added, kept }) => {
+  show(options, PenaltiesAddedSchema, answer, ({ added, kept, overlapping }) => {
     printSome(dryRun ? "Dry run. Would add" : "Added", added);
     printSome("Penalised already, and left as they are (remove a penalty to change it)", kept);
+    printSome("Overlapping. The longest prefix wins, so some addresses get the looser limit", overlapping);
   });
   if (answer.kept.length > 0) process.exitCode = answer.added.length > 0 ? EXIT.incomplete : EXIT.failed;
 }
@@ -62,25 +63,24 @@ export async function removePenalties(named: string[], options: RangeOptions): P
   else if (inObp.length + answer.notFound.length + answer.stillCoveredBy.length > 0) process.exitCode = EXIT.incomplete;
 }
 
-/** In the file, `#` starts a comment, and spaces, commas, semicolons and quotes only separate. */
+/** One to a line, since two could be a network and its mask. `#` starts a comment. */
 function withFile(named: readonly string[], { file }: RangeOptions): string[] {
   if (file === undefined) return [...named];
   const problems: Problem[] = [];
   const listed = readText(file)
     .split(/\r\n?|\n/)
     .flatMap((line, at) => {
-      const ranges = line
+      // As a spreadsheet saves a column.
+      const text = line
         .replace(/#.*/, "")
-        .split(/[\s,;"']+/)
-        .filter((word) => word !== "");
-      const odd = ranges.find((range) => parseRange(range) === undefined);
-      if (odd !== undefined)
-        problems.push({
-          where: `${file}:${at + 1}`,
-          message: `${odd.slice(0, 80)} is not an IP address or a CIDR range`,
-        });
-      return ranges;
+        .replace(/[,;"']/g, " ")
+        .trim();
+      const range = rangeToPenalise(text);
+      if (text !== "" && typeof range === "string")
+        problems.push({ where: `${file}:${at + 1}: ${text.slice(0, 80)}`, message: range });
+      return text || [];
     });
+  if (listed.length === 0) problems.push({ where: file, message: "it has no addresses" });
   if (problems.length > 0) throw new InputError(problems);
   return [...named, ...listed];
 }

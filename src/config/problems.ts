@@ -32,5 +32,6 @@ export function suggestion(name: string, valid: readonly string[]): string {
   const nearest = closest(typed, valid);
   // A name that lacks its parents, such as `username`, is nearer in meaning than in spelling.
   const completed = distance(typed, nearest) > 2 && valid.find((other) => other.endsWith(`.${typed}`));
+  if (!completed && distance(typed, nearest) > Math.max(2, typed.length * 0.6)) return "";
   return `; did you mean ${completed || nearest}?`;
 }

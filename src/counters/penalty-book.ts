@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
-import { AddressRanges, parseRange } from "../caller/address-ranges.js";
+import { addressOf } from "../caller/address.js";
+import { type AddressRange, AddressRanges, parseRange } from "../caller/address-ranges.js";
 import type { Penalties, Penalty } from "../policy/penalty.js";
 import { forEachInTurns } from "../timing/in-turns.js";
 
@@ -33,9 +34,12 @@ export class PenaltyBook implements Penalties {
     return this.ranges.find(address, this.inForce);
   }
 
-  /** Of the penalties that hold the address and that `accept` takes, the one with the longest prefix. */
-  find(address: string, accept: (penalty: Penalty) => boolean): Penalty | undefined {
-    return this.ranges.find(address, (penalty) => this.inForce(penalty) && accept(penalty));
+  /** The narrowest penalty that holds all of the range and more. */
+  around(range: AddressRange): Penalty | undefined {
+    return this.ranges.find(
+      addressOf(range),
+      (penalty) => this.inForce(penalty) && (parseRange(penalty.range)?.prefix ?? 0) < range.prefix,
+    );
   }
 
   /** The penalty on exactly this range, in its canonical spelling. */

@@ -9,9 +9,9 @@ import {
   type ServerHttp2Stream,
 } from "node:http2";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { connectNodeAdapter } from "@connectrpc/connect-node";
 import { Authorization } from "../gen/envoy/service/auth/v3/check_pb.js";
 import { Health, ServingStatus } from "../gen/grpc/health/v1/health_pb.js";
+import { connectHandler } from "../service/connect-handler.js";
 import { withDeadline } from "../timing/deadline.js";
 import { answerPlainCheck, type Checker, isPlainCheck, MAX_CHECK_BYTES } from "./unary-adapter.js";
 
@@ -33,7 +33,7 @@ export class GrpcListener {
   private readonly sessions = new Set<ServerHttp2Session>();
 
   constructor(checker: Checker, isReady: () => boolean) {
-    const connect = connectNodeAdapter({
+    const connect = connectHandler({
       readMaxBytes: MAX_CHECK_BYTES,
       routes: (router) => {
         router.service(Authorization, { check: (request) => checker.check(request) });

@@ -73,10 +73,17 @@ export const listPenalties = report(async (answer, { replica: { stores } }) => {
 
 export const deletePenalty: Handler = async ({ replica, named, askObp, description }) => {
   const answer = await askObp();
-  const range = canonical(named.address ?? "");
+  const range = parseRange(named.address ?? "");
   // "No such penalty" comes after the Role is checked, so it proves the Role too.
   if (range === undefined || !(succeeded(answer) || hasCode(answer, "OBP-10065"))) return answer;
-  const removed = await removePenalties(replica, [range], { by: `an OBP user, by ${description}` });
+  const removed = await removePenalties(replica, [rangeText(range)], { by: `an OBP user, by ${description}` });
+  const wider = replica.stores.penalties.around(range)?.range;
+  if (wider !== undefined && (succeeded(answer) || removed.length > 0)) {
+    return limiterError(
+      409,
+      `That penalty is removed, but the one on ${wider} still applies. DELETE ip-penalties/${encodeURIComponent(wider)} lifts it.`,
+    );
+  }
   if (removed.length === 0) return answer;
   if (replica.stores.redis !== undefined) await sleep(SPREAD_MS);
   return { ...answer, status: 204, body: Buffer.alloc(0) };

@@ -7,9 +7,12 @@ import { type Exchange, type Handler, isEnforcing, limiterError, succeeded } fro
 export const SPREAD_MS = 400;
 
 /** OBP makes the change, and we mirror it before the answer returns. */
-export const mirroredWrite: Handler = async ({ replica, askObp }) => {
+export const mirroredWrite: Handler = async ({ replica, askObp, description }) => {
   const answer = await askObp();
   if (succeeded(answer) && replica.policy.rules.mode !== "off") {
+    if (replica.records.session === undefined) {
+      replica.log.warn({ event: "not_mirrored" }, `${description} changes no limit here, since there is no mirror`);
+    }
     await replica.records.catchUp();
     if (replica.config.settings["mongodb.url"] !== undefined) await sleep(SPREAD_MS);
   }

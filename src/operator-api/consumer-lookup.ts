@@ -17,8 +17,9 @@ export async function findConsumer(replica: Replica, idOrName: string): Promise<
   if (id === "") throw invalid("name a Consumer, by its id or its name");
   const view = loadedView(replica);
   if (view.of(id)?.length || (await usagesOf(replica, id))?.some(({ count }) => count > 0)) return { id };
+  const unknown = { id, doubt: `no record, counter or name of a Consumer ${id} is known` };
   // Anyone can name an application after another's id.
-  if (HOLDS_UUID.test(id)) return { id };
+  if (HOLDS_UUID.test(id)) return unknown;
 
   const name = id.toLowerCase();
   const ids = new Set(await replica.names.idsNamed(name));
@@ -29,14 +30,15 @@ export async function findConsumer(replica: Replica, idOrName: string): Promise<
   const [first, second] = ids;
   if (second !== undefined)
     throw invalid(`several Consumers are named ${id}; use one of ${[...ids].slice(0, 10).join(", ")}`);
-  return first === undefined ? { id, doubt: `no record, counter or name of a Consumer ${id} is known` } : { id: first };
+  return first === undefined ? unknown : { id: first };
 }
 
 /** For a command that would report success on a misspelt name, and change nothing that was meant. */
-export async function findKnownConsumer(replica: Replica, idOrName: string): Promise<string> {
-  const { id, doubt } = await findConsumer(replica, idOrName);
-  if (doubt !== undefined) throw notFound(doubt);
-  return id;
+export async function findKnownConsumer(replica: Replica, idOrName: string): Promise<Named> {
+  const consumer = await findConsumer(replica, idOrName);
+  // A UUID may be that of a Consumer that has not called yet.
+  if (consumer.doubt !== undefined && !HOLDS_UUID.test(consumer.id)) throw notFound(consumer.doubt);
+  return consumer;
 }
 
 export function notesOn({ doubt }: Named): string[] {

@@ -1,8 +1,8 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { InputError, type Problem } from "../config/problems.js";
 import type { OperatorService } from "../gen/obp/limiter/v1/operator_pb.js";
-import { MAX_IMPORTED, RecordImport } from "../records/record-import.js";
-import type { Change } from "../records/record-view.js";
+import { isUnnamed, MAX_IMPORTED, RecordImport } from "../records/record-import.js";
+import type { Change, RecordView } from "../records/record-view.js";
 import { sameRecord } from "../records/stored-record.js";
 import { forEachInTurns } from "../timing/in-turns.js";
 import { authorOf } from "./access.js";
@@ -36,15 +36,32 @@ export function importApi(editor: RecordEditor): Pick<ServiceImpl<typeof Operato
           )
             return;
           // As a local record it would outlive its deletion or suspension in OBP.
-          if (old?.source === "obp" || record.source === "obp") {
+          if ((old && editor.isObps(old)) || editor.isObps(record)) {
             problems.push({ where: `record ${at + 1}`, message: ownedByObp(old ?? record, "PUT") });
           } else {
             changes.push(editor.changeTo(view, record));
           }
         });
         if (problems.length > 0) throw notNow(new InputError(problems).message);
-        return { changes, unchanged: imported.count - changes.length };
+        return { changes, unchanged: imported.count - changes.length, notes: await doubled(view, changes, imported) };
       });
     },
   };
+}
+
+/** A record with no id of its own becomes another when its dates are edited, and then adds to the first. */
+async function doubled(view: RecordView, changes: readonly Change[], imported: RecordImport): Promise<string[]> {
+  const consumers = new Set<string>();
+  await forEachInTurns(
+    changes,
+    ({ before, after }) => before === undefined && after && isUnnamed(after) && consumers.add(after.consumerId),
+  );
+  const leftOver: string[] = [];
+  await forEachInTurns(
+    view,
+    (old) => consumers.has(old.consumerId) && isUnnamed(old) && !imported.has(old.id) && leftOver.push(old.id),
+  );
+  return leftOver
+    .slice(0, 10)
+    .map((id) => `${id}, of an earlier import, stays and adds to these; remove it if its dates have changed`);
 }

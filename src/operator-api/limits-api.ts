@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { ServiceImpl } from "@connectrpc/connect";
 import type { OperatorService } from "../gen/obp/limiter/v1/operator_pb.js";
-import { activeLimits } from "../policy/active-limits.js";
+import { type ActiveLimits, activeLimits } from "../policy/active-limits.js";
 import { consumerSubject } from "../policy/consumer-quota.js";
 import { BLOCKED, HOUR, type Limits, PERIODS, UNLIMITED } from "../policy/periods.js";
 import { planRaise } from "../policy/raise.js";
@@ -10,7 +10,7 @@ import { activeLimitsOf, loadedView, usagesOf } from "../service/consumer-report
 import type { Replica } from "../service/replica.js";
 import { authorOf } from "./access.js";
 import { findConsumer, findKnownConsumer, notesOn } from "./consumer-lookup.js";
-import { notNow } from "./failures.js";
+import { notFound, notNow } from "./failures.js";
 import { durationIn, instantIn, iso, recordMessage, someLimitsIn, windowMessage } from "./messages.js";
 import type { RecordEditor } from "./record-editor.js";
 
@@ -43,7 +43,8 @@ export function limitsApi(replica: Replica, editor: RecordEditor): LimitsApi {
 
     raiseLimits: (request, context) =>
       editor.edit(authorOf(context, request.reason), request.dryRun, async (view) => {
-        const consumerId = await findKnownConsumer(replica, request.consumer);
+        const consumer = await findKnownConsumer(replica, request.consumer);
+        const consumerId = consumer.id;
         const wanted = someLimitsIn(request.limits);
         const rules = replica.policy.rules.consumer;
         const from = Date.now();
@@ -52,7 +53,7 @@ export function limitsApi(replica: Replica, editor: RecordEditor): LimitsApi {
         const until = Math.ceil((from + durationIn(request.forSeconds)) / step) * step;
         const records = view.of(consumerId) ?? [];
         const now = activeLimits(records, from, rules);
-        const notes = checkRaise(now.limits, wanted, now.ids.length === 0);
+        const notes = [...notesOn(consumer), ...checkRaise(now, wanted)];
 
         const raises = planRaise(records, wanted, { from, until }, rules);
         const changes = raises.map(({ limits, ...dates }) =>
@@ -66,7 +67,8 @@ export function limitsApi(replica: Replica, editor: RecordEditor): LimitsApi {
 
     async resetCounters({ consumer, reason, dryRun }, context) {
       const author = authorOf(context, reason);
-      const consumerId = await findKnownConsumer(replica, consumer);
+      const { id: consumerId, doubt } = await findConsumer(replica, consumer);
+      if (doubt !== undefined) throw notFound(doubt);
       const before = (await countersOf(consumerId, activeLimitsOf(replica, consumerId).limits)) ?? [];
       if (!dryRun) {
         await replica.stores.counters.reset(consumerSubject(consumerId));
@@ -79,7 +81,7 @@ export function limitsApi(replica: Replica, editor: RecordEditor): LimitsApi {
 }
 
 /** Throws when no record can give `wanted`. Otherwise gives what the operator may not expect. */
-function checkRaise(had: Limits, wanted: Partial<Limits>, onDefaults: boolean): string[] {
+function checkRaise({ limits: had, ids }: ActiveLimits, wanted: Partial<Limits>): string[] {
   return PERIODS.flatMap(({ name }) => {
     const target = wanted[name];
     if (target === undefined)
@@ -87,9 +89,10 @@ function checkRaise(had: Limits, wanted: Partial<Limits>, onDefaults: boolean): 
     if (had[name] === UNLIMITED)
       return target === UNLIMITED ? [] : [`there was no limit per ${name}, so this lowers it`];
     if (target >= had[name]) return [];
-    if (onDefaults) return target === UNLIMITED ? [] : [`the limit per ${name} was ${had[name]}, so this lowers it`];
+    if (ids.length === 0)
+      return target === UNLIMITED ? [] : [`the limit per ${name} was ${had[name]}, so this lowers it`];
     throw notNow(
-      `the Consumer's records grant ${had[name]} per ${name}, and another can only add to that; change one of them`,
+      `the Consumer's records grant ${had[name]} per ${name}, and another can only add to that; change one of ${ids.slice(0, 10).join(", ")}`,
     );
   });
 }

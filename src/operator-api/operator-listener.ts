@@ -1,9 +1,9 @@
 import { createServer as createHttp1Server } from "node:http";
 import { createServer as createHttp2Server } from "node:http2";
 import { createServer, type Server, type Socket } from "node:net";
-import { connectNodeAdapter } from "@connectrpc/connect-node";
 import type { ListenAddress } from "../config/values.js";
 import { OperatorService } from "../gen/obp/limiter/v1/operator_pb.js";
+import { connectHandler } from "../service/connect-handler.js";
 import type { Replica } from "../service/replica.js";
 import { admitting } from "./access.js";
 import { explainFailures } from "./failures.js";
@@ -15,7 +15,7 @@ const FIRST_BYTES_WITHIN_MS = 30_000;
 
 /** JSON for curl and gRPC for grpcurl, on one port. `check` is where this replica's own Check listens. */
 export function createOperatorServer(replica: Replica, check: ListenAddress): { server: Server; close(): void } {
-  const handler = connectNodeAdapter({
+  const handler = connectHandler({
     readMaxBytes: MAX_MESSAGE_BYTES,
     jsonOptions: { useProtoFieldName: true, alwaysEmitImplicit: true, ignoreUnknownFields: false },
     interceptors: [admitting(() => replica.config.settings), explainFailures],

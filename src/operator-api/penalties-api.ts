@@ -1,8 +1,16 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { addressOf } from "../caller/address.js";
-import { type AddressRange, contains, parseRange, rangeText } from "../caller/address-ranges.js";
+import {
+  type AddressRange,
+  AddressRanges,
+  contains,
+  parseRange,
+  rangeText,
+  rangeToPenalise,
+} from "../caller/address-ranges.js";
 import { InputError, type Problem } from "../config/problems.js";
 import type { Settings } from "../config/schema.js";
+import type { PenaltyBook } from "../counters/penalty-book.js";
 import type { OperatorService } from "../gen/obp/limiter/v1/operator_pb.js";
 import type { Penalty } from "../policy/penalty.js";
 import { addPenalties, removePenalties } from "../service/penalty-changes.js";
@@ -13,6 +21,7 @@ import { invalid, notNow } from "./failures.js";
 import { durationIn, penaltyMessage } from "./messages.js";
 
 const MAX_PENALTIES = 100_000;
+const MAX_OVERLAPS_SHOWN = 100;
 
 type PenaltiesApi = Pick<ServiceImpl<typeof OperatorService>, "listPenalties" | "addPenalties" | "removePenalties">;
 
@@ -47,10 +56,16 @@ export function penaltiesApi(replica: Replica): PenaltiesApi {
       if (book.list().length + wanted.length > MAX_PENALTIES) {
         throw notNow(`at most ${MAX_PENALTIES} penalties can be in force; use ranges in place of addresses`);
       }
+      const overlapping = (await overlaps(book, ranges, perMinute)).map(penaltyMessage);
       const added = dryRun ? wanted : await addPenalties(replica, wanted, author);
       for (const { range } of added) ranges.delete(range);
       const kept = [...ranges.keys()].flatMap((range) => book.named(range) ?? []);
-      return { added: await mapInTurns(added, penaltyMessage), kept: await mapInTurns(kept, penaltyMessage), dryRun };
+      return {
+        added: await mapInTurns(added, penaltyMessage),
+        kept: await mapInTurns(kept, penaltyMessage),
+        overlapping,
+        dryRun,
+      };
     },
 
     async removePenalties({ ranges: texts, reason, dryRun }, context) {
@@ -63,11 +78,8 @@ export function penaltiesApi(replica: Replica): PenaltiesApi {
         : await removePenalties(replica, names, author);
       const wider = new Set<Penalty>();
       await forEachInTurns(ranges.values(), (range) => {
-        const covering = book.find(
-          addressOf(range),
-          (other) => !ranges.has(other.range) && contains(parseRange(other.range) ?? range, range),
-        );
-        if (covering !== undefined) wider.add(covering);
+        const covering = book.around(range);
+        if (covering !== undefined && !ranges.has(covering.range)) wider.add(covering);
       });
       for (const { range } of removed) ranges.delete(range);
       const stillCoveredBy = [...wider].map(penaltyMessage);
@@ -88,13 +100,32 @@ async function rangesIn(texts: readonly string[]): Promise<Map<string, AddressRa
   const ranges = new Map<string, AddressRange>();
   const problems: Problem[] = [];
   await forEachInTurns(texts, (text) => {
-    const range = parseRange(text);
-    if (range === undefined)
-      problems.push({ where: text.slice(0, 80), message: "this is not an IP address or a CIDR range" });
+    const range = rangeToPenalise(text);
+    if (typeof range === "string") problems.push({ where: text.slice(0, 80), message: range });
     else ranges.set(rangeText(range), range);
   });
   if (problems.length > 0) throw invalid(new InputError(problems).message);
   return ranges;
+}
+
+/** The longest prefix wins, so a new penalty can loosen a wider one, or fail to tighten a narrower one. */
+async function overlaps(
+  book: PenaltyBook,
+  ranges: ReadonlyMap<string, AddressRange>,
+  perMinute: number,
+): Promise<Penalty[]> {
+  const found = new Set<Penalty>();
+  const added = new AddressRanges<AddressRange>();
+  await forEachInTurns(ranges.values(), (range) => {
+    added.set(range, range);
+    const wider = book.around(range);
+    if (wider !== undefined && wider.perMinute < perMinute) found.add(wider);
+  });
+  await forEachInTurns(book.list(), (old) => {
+    const range = old.perMinute > perMinute ? parseRange(old.range) : undefined;
+    if (range && added.find(addressOf(range), ({ prefix }) => prefix < range.prefix)) found.add(old);
+  });
+  return [...found].slice(0, MAX_OVERLAPS_SHOWN);
 }
 
 function spareProxies(text: string, range: AddressRange, settings: Settings): void {

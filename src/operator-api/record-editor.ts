@@ -1,8 +1,11 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
 import pLimit from "p-limit";
 import type { RecordsChangedSchema } from "../gen/obp/limiter/v1/operator_pb.js";
 import type { Author } from "../operator/audit.js";
+import { causeOf } from "../operator/outage.js";
 import { activeLimits } from "../policy/active-limits.js";
+import { type Limits, PERIODS, UNLIMITED } from "../policy/periods.js";
 import type { Change, Copy, RecordView } from "../records/record-view.js";
 import type { StoredRecord } from "../records/stored-record.js";
 import { loadedView } from "../service/consumer-reports.js";
@@ -18,6 +21,12 @@ export interface Edit {
   readonly changes: readonly Change[];
   readonly unchanged?: number;
   readonly notes?: readonly string[];
+}
+
+interface Effect {
+  readonly consumerId: string;
+  readonly before: Limits;
+  readonly after: Limits;
 }
 
 /** Every write of local records: planned on a fresh view, one at a time, and reported with its effect on limits. */
@@ -38,8 +47,15 @@ export class RecordEditor {
       const view = loadedView(this.replica);
       const { changes, unchanged = 0, notes = [] } = await plan(view);
       const shown = changes.slice(0, MAX_SHOWN).flatMap(({ before, after }) => after ?? before ?? []);
-      const consumers = this.effects(view, changes, new Set(shown.map(({ consumerId }) => consumerId)));
-      if (!dryRun) await records.audit.write(records.store, changes, author);
+      const consumers = this.effects(view, changes);
+      if (!dryRun) {
+        await records.audit.write(records.store, changes, author).catch((error: unknown) => {
+          throw new ConnectError(
+            `MongoDB failed, and some or all of this may have been written: ${causeOf(error)}`,
+            Code.Aborted,
+          );
+        });
+      }
 
       const { mode, consumer } = policy.rules;
       const idle =
@@ -49,13 +65,19 @@ export class RecordEditor {
       const added = changes.filter(({ before }) => before === undefined).length;
       const removed = changes.filter(({ after }) => after === undefined).length;
       const counts = { added, removed, updated: changes.length - added - removed, unchanged };
-      return { ...counts, records: shown.map(recordMessage), consumers, notes: [...notes, ...idle], dryRun };
+      return {
+        ...counts,
+        records: shown.map(recordMessage),
+        consumers,
+        notes: [...notes, ...consumers.flatMap(limitsLifted), ...idle],
+        dryRun,
+      };
     });
   }
 
   /** A new local record, or a change to the copy that counts. */
   changeTo(view: RecordView, record: StoredRecord): Change {
-    const [copy] = localCopies(view, record.id);
+    const [copy] = this.localCopies(view, record.id);
     const now = Date.now();
     const after: StoredRecord = {
       ...record,
@@ -66,11 +88,22 @@ export class RecordEditor {
     return { key: copy?.key ?? this.replica.records.store.keyFor(after), before: copy?.record, after };
   }
 
-  private effects(
-    view: RecordView,
-    changes: readonly Change[],
-    consumerIds: ReadonlySet<string>,
-  ): RecordsChanged["consumers"] {
+  /** Throws for an id that OBP owns, since the mirror would undo any change here. */
+  localCopies(view: RecordView, id: string, method: "PUT" | "DELETE" = "PUT"): readonly Copy[] {
+    const copies = view.copiesOf(id);
+    const first = copies[0]?.record;
+    if (first !== undefined && this.isObps(first)) throw notNow(ownedByObp(first, method));
+    return copies;
+  }
+
+  /** With the mirror off, what it left behind is the operators' to change. */
+  isObps({ source }: StoredRecord): boolean {
+    return source === "obp" && this.replica.records.syncEnabled;
+  }
+
+  private effects(view: RecordView, changes: readonly Change[]): Effect[] {
+    const shown = changes.slice(0, MAX_SHOWN).flatMap(({ before, after }) => [after, before]);
+    const consumerIds = new Set(shown.flatMap((record) => record?.consumerId ?? []));
     const now = Date.now();
     const rules = this.replica.policy.rules.consumer;
     const touching = changes.filter(({ before, after }) =>
@@ -86,12 +119,12 @@ export class RecordEditor {
   }
 }
 
-/** Throws for an id that OBP owns, since the mirror would undo any change here. */
-export function localCopies(view: RecordView, id: string, method: "PUT" | "DELETE" = "PUT"): readonly Copy[] {
-  const copies = view.copiesOf(id);
-  const owned = copies[0]?.record;
-  if (owned?.source === "obp") throw notNow(ownedByObp(owned, method));
-  return copies;
+/** Easy to do by accident, since a first record replaces every default. */
+function limitsLifted({ consumerId, before, after }: Effect): string[] {
+  const lifted = PERIODS.filter(({ name }) => before[name] !== UNLIMITED && after[name] === UNLIMITED);
+  return lifted.length === 0
+    ? []
+    : [`this leaves ${consumerId} with no limit per ${lifted.map(({ name }) => name).join(" or ")}`];
 }
 
 export function ownedByObp({ id, consumerId }: StoredRecord, method: "PUT" | "DELETE"): string {

@@ -8,10 +8,10 @@ import { loadedView } from "../service/consumer-reports.js";
 import type { Replica } from "../service/replica.js";
 import { forEachInTurns } from "../timing/in-turns.js";
 import { authorOf } from "./access.js";
-import { findConsumer, notesOn } from "./consumer-lookup.js";
+import { findConsumer, findKnownConsumer, notesOn } from "./consumer-lookup.js";
 import { invalid, notFound } from "./failures.js";
 import { instantIn, iso, limitsIn, recordMessage, someLimitsIn } from "./messages.js";
-import { localCopies, type RecordEditor } from "./record-editor.js";
+import type { RecordEditor } from "./record-editor.js";
 
 const PAGE_SIZE = 250;
 /** What OBP gives a subscription that has no end. */
@@ -34,7 +34,7 @@ export function recordsApi(replica: Replica, editor: RecordEditor): RecordsApi {
     if (source !== undefined && source !== "obp" && source !== "local") throw invalid("the source is obp or local");
     const view = loadedView(replica);
     const records: StoredRecord[] = [];
-    const all = consumer === undefined ? view : (view.of((await findConsumer(replica, consumer)).id) ?? []);
+    const all = consumer === undefined ? view : (view.of((await findKnownConsumer(replica, consumer)).id) ?? []);
     await forEachInTurns(all, (record) => (source ?? record.source) === record.source && records.push(record));
     const listing = randomUUID();
     listings.set(listing, records);
@@ -46,7 +46,7 @@ export function recordsApi(replica: Replica, editor: RecordEditor): RecordsApi {
       const [listing = "", offset] = (pageToken || (await beginListing(consumer, source))).split(":");
       const records = listings.get(listing);
       if (records === undefined)
-        throw new ConnectError("that page has expired, or is another replica's; start again", Code.Aborted);
+        throw new ConnectError("that page has expired, or is another replica's; start again", Code.FailedPrecondition);
       const end = Number(offset) + PAGE_SIZE;
       const isLast = !(end < records.length);
       if (isLast) listings.delete(listing);
@@ -60,7 +60,7 @@ export function recordsApi(replica: Replica, editor: RecordEditor): RecordsApi {
       editor.edit(authorOf(context, request.reason), request.dryRun, async (view) => {
         const consumer = await findConsumer(replica, request.consumer);
         const id = request.rateLimitingId?.trim() || randomUUID();
-        if (localCopies(view, id).length > 0)
+        if (editor.localCopies(view, id).length > 0)
           throw new ConnectError(`there is a record ${id} already`, Code.AlreadyExists);
         const dates = { from: instantIn(request.fromDate) ?? Date.now(), to: instantIn(request.toDate) ?? NO_END };
         const record = inOrder(localRecord({ id, consumerId: consumer.id, ...dates }, someLimitsIn(request.limits)));
@@ -69,7 +69,7 @@ export function recordsApi(replica: Replica, editor: RecordEditor): RecordsApi {
 
     updateRecord: (request, context) =>
       editor.edit(authorOf(context, request.reason), request.dryRun, async (view) => {
-        const old = localCopies(view, request.rateLimitingId)[0]?.record;
+        const old = editor.localCopies(view, request.rateLimitingId)[0]?.record;
         if (old === undefined) throw notFound(`there is no record ${request.rateLimitingId}`);
         const [from, to] = [instantIn(request.fromDate), instantIn(request.toDate)];
         const limits = from === undefined && to === undefined ? someLimitsIn(request.limits) : limitsIn(request.limits);
@@ -85,7 +85,7 @@ export function recordsApi(replica: Replica, editor: RecordEditor): RecordsApi {
     removeRecord: (request, context) =>
       editor.edit(authorOf(context, request.reason), request.dryRun, async (view) => {
         // Every copy, or the next would take its place.
-        const copies = localCopies(view, request.rateLimitingId, "DELETE");
+        const copies = editor.localCopies(view, request.rateLimitingId, "DELETE");
         if (copies.length === 0) throw notFound(`there is no record ${request.rateLimitingId}`);
         return { changes: copies.map(({ key, record }) => ({ key, before: record, after: undefined })) };
       }),

@@ -70,14 +70,17 @@ export class MongoRecords implements RecordStore {
 
   async write(changes: readonly Change[]): Promise<void> {
     const { records, state } = this.collections;
-    for await (const slice of inTurns(changes)) await records.bulkWrite(slice.map(operationFor));
-    const recent = changes.slice(-RECENT_CHANGES_KEPT).map(({ key }) => idOf(key));
-    await state.updateOne(
-      THE_STATE,
-      { $inc: { revision: changes.length }, $push: { recent: { $each: recent, $slice: -RECENT_CHANGES_KEPT } } },
-      { upsert: true },
-    );
-    await this.refresh();
+    try {
+      for await (const slice of inTurns(changes)) await records.bulkWrite(slice.map(operationFor));
+    } finally {
+      // Also after a failure, since some of the changes may have been made.
+      const recent = {
+        $each: changes.slice(-RECENT_CHANGES_KEPT).map(({ key }) => idOf(key)),
+        $slice: -RECENT_CHANGES_KEPT,
+      };
+      await state.updateOne(THE_STATE, { $inc: { revision: changes.length }, $push: { recent } }, { upsert: true });
+      await this.refresh();
+    }
   }
 
   async takeFetchNumber(intervalMs: number): Promise<number | undefined> {

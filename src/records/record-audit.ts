@@ -5,7 +5,7 @@ import { MINUTE } from "../policy/periods.js";
 import { forEachInTurns, inTurns } from "../timing/in-turns.js";
 import type { RecordStore } from "./record-store.js";
 import type { Change } from "./record-view.js";
-import { documentOf } from "./stored-record.js";
+import { documentOf, sameRecord } from "./stored-record.js";
 
 /** Longer than any replica takes to notice a change. */
 const REMEMBER_MS = 5 * MINUTE.ms;
@@ -22,7 +22,16 @@ export class RecordAudit {
   async write(store: RecordStore, changes: readonly Change[], author: Author): Promise<void> {
     if (changes.length === 0) return;
     for await (const slice of inTurns(changes)) await Promise.all(slice.map((change) => this.isFirstToSee(change)));
-    await store.write(changes);
+    try {
+      await store.write(changes);
+    } catch (error) {
+      // Those that the view does not show are unmarked, so that they are still logged if they turn up.
+      await forEachInTurns(changes, (change) => {
+        if (sameRecord(change.after, store.view.stored.get(change.key))) this.log(change, author);
+        else void this.stores.clear(markOf(change.key));
+      });
+      throw error;
+    }
     await forEachInTurns(changes, (change) => this.log(change, author));
   }
 
@@ -36,11 +45,15 @@ export class RecordAudit {
 
   private async isFirstToSee({ key, after }: Change): Promise<boolean> {
     const state = hash("sha1", JSON.stringify(after ? documentOf(after) : null), "base64url");
-    return (await this.stores.swap(`audited:${key}`, state, REMEMBER_MS)) !== state;
+    return (await this.stores.swap(markOf(key), state, REMEMBER_MS)) !== state;
   }
 
   private log({ before, after }: Change, author: Author): void {
     const id = (after ?? before)?.id ?? "";
     this.audit({ what: "record", id, before: before && documentOf(before), after: after && documentOf(after) }, author);
   }
+}
+
+function markOf(key: string): string {
+  return `audited:${key}`;
 }

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { type Problem, suggestion } from "../config/problems.js";
+import { UNLIMITED } from "../policy/periods.js";
 import { type Document, LIMIT_FIELDS, readRecord, type StoredRecord, UnreadableRecord } from "./stored-record.js";
 
 export const MAX_IMPORTED = 500_000;
@@ -10,6 +11,13 @@ const FIELDS = [
   // In OBP's list, and ignored.
   "is_active",
 ];
+
+const UNNAMED = "imported-";
+
+/** Whether the record came with no id of its own. */
+export function isUnnamed({ id }: StoredRecord): boolean {
+  return id.startsWith(UNNAMED);
+}
 
 /** Records that an operator wants stored, read more strictly than those that are stored already. */
 export class RecordImport {
@@ -29,6 +37,10 @@ export class RecordImport {
     this.problems.push({ where: `record ${place}${consumer}`, message: fault });
   }
 
+  has(id: string): boolean {
+    return this.places.has(id);
+  }
+
   /** Gives what is wrong with the record, if anything is. */
   private take(document: Document, place: number, fieldCount: number): string | undefined {
     const names = Object.keys(document);
@@ -36,8 +48,12 @@ export class RecordImport {
     // A misspelt limit would be no limit.
     const unknown = names.find((name) => !FIELDS.includes(name));
     if (unknown !== undefined) return `${unknown} is not a field of a record${suggestion(unknown, FIELDS)}`;
+    const doubtful = LIMIT_FIELDS.find((name) => document[name] === null || Number(document[name]) < UNLIMITED);
+    if (doubtful !== undefined)
+      return `${doubtful} is ${document[doubtful] ?? "empty"}; for no limit, write -1 or leave it out`;
     const read = readRecord({ ...document, _id: "unnamed" });
     if (read instanceof UnreadableRecord) return read.message;
+    if (/[\p{Cc}\p{Cf}]/u.test(read.consumerId + read.id)) return "an id has an invisible character in it";
     if (read.to < read.from) return "to_date is before from_date";
 
     const record = document.rate_limiting_id ? read : { ...read, id: idFromContent(read) };
@@ -51,5 +67,5 @@ export class RecordImport {
 
 /** From the Consumer and the dates, so that importing the file again, even with other limits, adds no second record. */
 function idFromContent({ consumerId, from, to }: StoredRecord): string {
-  return `imported-${hash("sha256", JSON.stringify([consumerId, from, to])).slice(0, 24)}`;
+  return `${UNNAMED}${hash("sha256", JSON.stringify([consumerId, from, to])).slice(0, 24)}`;
 }

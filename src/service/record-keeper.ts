@@ -47,6 +47,10 @@ export class RecordKeeper {
     this.mirror = session && new Mirror(session, new ObpFeed(session, this.reportUnreadable), this.store, audit);
   }
 
+  get syncEnabled(): boolean {
+    return this.settings["obp.sync.enabled"];
+  }
+
   /** `mayAskObp` is false while the limiter is switched off. */
   start(mayAskObp: () => boolean, stop: AbortSignal): void {
     const { store, mirror, storeOutage, mirrorOutage } = this;

@@ -1,4 +1,5 @@
 import { writeFileSync } from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { fromBinary } from "@bufbuild/protobuf";
 import { describe, expect, test } from "vitest";
@@ -37,13 +38,13 @@ describe("penalty, explain and status", () => {
     const file = join(stack.folder, "addresses.txt");
     writeFileSync(
       file,
-      "\ufeff# botnet\r\n192.0.2.1\r\n\r\n198.51.100.77/24 ; 2001:DB8::1 # two more\r\nexample.com\r\n",
+      "\ufeff# botnet\r\n192.0.2.1\r\n\r\n198.51.100.77/2 # cut short\r\n198.51.100.0 255.255.255.0\r\n",
     );
     expect(await cli("penalty", "add", "--file", file, ...SHUT_OUT)).toMatchObject({
       code: 1,
-      stderr: `${file}:5: example.com is not an IP address or a CIDR range\n`,
+      stderr: `${file}:4: 198.51.100.77/2: no range starts there; if you mean 192.0.0.0/2, write that\n${file}:5: 198.51.100.0 255.255.255.0: this is not an IP address or a CIDR range\n`,
     });
-    writeFileSync(file, "192.0.2.1\n198.51.100.77/24 ; 2001:DB8::1");
+    writeFileSync(file, "192.0.2.1\n198.51.100.0/24;\n2001:DB8::1");
     await json("penalty", "add", "--file", file, ...SHUT_OUT, "--dry-run");
     const { added } = await json("penalty", "add", "--file", file, ...SHUT_OUT);
     expect(added.map(({ range }) => range)).toEqual(["192.0.2.1", "198.51.100.0/24", "2001:db8::1"]);
@@ -58,6 +59,14 @@ describe("penalty, explain and status", () => {
     });
     expect((await cli("penalty", "remove", "198.51.100.9")).code).toBe(5);
     expect((await json("penalty", "remove", "--file", file)).removed).toHaveLength(3);
+  });
+
+  test("an overlap that lets some addresses off is pointed out, whichever came first", async () => {
+    const add = async (range, limit) =>
+      (await json("penalty", "add", range, "--per-minute", limit, "--for", "1h")).overlapping;
+    expect(await add("203.0.113.7", "9")).toEqual([]);
+    expect(await add("203.0.113.0/24", "0")).toMatchObject([{ range: "203.0.113.7" }]);
+    expect(await add("203.0.113.8", "9")).toMatchObject([{ range: "203.0.113.0/24" }]);
   });
 
   test("penalising a trusted proxy needs --force", async () => {
@@ -146,6 +155,12 @@ describe("access to the operator API", () => {
     expect(
       fromBinary(StatusSchema, await grpcClient(stack.limiter.listening.operator).unary(STATUS, Buffer.alloc(0))).mode,
     ).toBe("enforce");
+  });
+
+  test("a request with no host is refused, and does no harm", async () => {
+    const socket = connect(stack.limiter.addresses.operator).end(`POST ${STATUS} HTTP/1.0\r\n\r\n`);
+    expect((await socket.toArray()).join("")).toMatch(/^HTTP\/1.1 400/);
+    expect((await post()).status).toBe(200);
   });
 
   test("a web page on another origin cannot call it, even by a name that points at loopback", async () => {

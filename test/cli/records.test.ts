@@ -42,6 +42,7 @@ describe("records, limits and counters", () => {
       "campaign",
     );
     expect(added.stdout).toMatch(/before +- +50 +- +9000 +- +-\n +after +- +600 +- +- +- +-\n/);
+    expect(added.stderr).toContain(`leaves ${consumer.id} with no limit per day`);
     await onBoth(consumer, 600);
     await stack.records.updateOne({ rate_limiting_id: "spring" }, { $set: { ticket: "another system's field" } });
 
@@ -119,6 +120,7 @@ describe("records, limits and counters", () => {
 
   test.each([
     [["records", "remove", "no-such"], 5, "there is no record no-such"],
+    [["records", "list", "Mispelt App"], 5, "no record, counter or name"],
     [["records", "add", "c"], 1, "give a limit for at least one period"],
     [["records", "add", "c", "--per-day", "1,000"], 2, "Give a whole number"],
     [["records", "add", "c", "--per-day", "1", "--to", "01/02/2030"], 1, '"01/02/2030" is not a time'],
@@ -132,7 +134,13 @@ describe("records, limits and counters", () => {
   test("an import is checked whole before anything is written", async () => {
     const good = { consumer_id: "whole", from_date: "2020-01-01", to_date: "2100-01-01", per_day_call_limit: 1 };
     const file = fileWith({
-      records: [good, { ...good, per_minute_limit: 5 }, { ...good, to_date: "31/12/2030" }, good],
+      records: [
+        good,
+        { ...good, per_minute_limit: 5 },
+        { ...good, to_date: "31/12/2030" },
+        good,
+        { ...good, per_day_call_limit: null },
+      ],
     });
     const { code, stderr } = await cli("records", "import", file);
     expect({ code, lines: stderr.replaceAll(file, "FILE").trimEnd().split("\n") }).toEqual({
@@ -141,6 +149,7 @@ describe("records, limits and counters", () => {
         "FILE: record 2 (whole): per_minute_limit is not a field of a record; did you mean per_minute_call_limit?",
         'FILE: record 3 (whole): to_date is "31/12/2030", not a date such as 2027-01-31T00:00:00Z',
         "FILE: record 4 (whole): it repeats record 1; give each a rate_limiting_id of its own",
+        "FILE: record 5 (whole): per_day_call_limit is empty; for no limit, write -1 or leave it out",
       ],
     });
     expect(await stack.records.countDocuments({ consumer_id: "whole" })).toBe(0);
@@ -169,6 +178,8 @@ describe("records, limits and counters", () => {
       expect(await json("records", "import", exported)).toMatchObject({ added: 0, updated: 0, unchanged });
     }
     expect(await stack.records.find().toArray()).toEqual(stored);
+    const longer = await json("records", "import", fileWith(typed.replace("2100", "2101")), "--dry-run");
+    expect(longer.notes).toEqual([expect.stringContaining("of an earlier import, stays and adds")]);
   });
 
   test("limits show takes a name or an id, and an hour", async () => {
@@ -209,6 +220,7 @@ describe("records, limits and counters", () => {
 
   test("counters reset starts a Consumer's windows afresh", async () => {
     const consumer = stack.consumer();
+    expect((await cli("counters", "reset", consumer.id)).code).toBe(5);
     await times(3, () => consumer.call());
     await json("counters", "reset", consumer.id, "--dry-run");
     expect((await consumer.call()).remaining).toBe(46);
@@ -245,5 +257,28 @@ test("without MongoDB a local record is refused, since it would be lost", async 
   expect(await stack.limiter.cli("records", "add", "c", "--per-day", "1")).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("would be lost"),
+  });
+});
+
+test("an import that MongoDB stops half way says so, and what it did write is audited", async () => {
+  const stack = await startStack();
+  await expect.poll(() => stack.records.indexExists("consumer_id_1")).toBe(true);
+  await stack.mongo.db().command({ collMod: "rate_limits", validator: { consumer_id: { $ne: "second" } } });
+  const file = join(stack.folder, "records.json");
+  writeFileSync(file, JSON.stringify(["first", "second"].map((id) => recordDocument(id, { day: 0 }))));
+  expect(await stack.limiter.cli("records", "import", file)).toMatchObject({
+    code: 6,
+    stderr: expect.stringContaining("may have been written"),
+  });
+  expect(stack.events("audit")).toMatchObject([{ by: "an operator on loopback", after: { consumer_id: "first" } }]);
+});
+
+test("with the mirror off, the records that it left behind can be removed", async () => {
+  const stack = await startStack({
+    prepare: async ({ records }) =>
+      void (await records.insertOne(recordDocument("c", { day: 0 }, { rate_limiting_id: "left", source: "obp" }))),
+  });
+  expect(await stack.limiter.json("records", "remove", "left")).toMatchObject({
+    consumers: [{ before: { day: 0 }, after: { day: -1 } }],
   });
 });

@@ -350,6 +350,16 @@ describe("OBP's penalty endpoints", () => {
     expect(await listed()).toEqual([]);
   });
 
+  test("a deletion does not report success while a wider penalty still holds the address", async () => {
+    await admin(`POST ${PENALTIES}`, penalty("203.0.113.7"));
+    await stack.limiter.json("penalty", "add", "203.0.113.0/24", "--per-minute", "0", "--for", "1h");
+    expect((await admin(`DELETE ${PENALTIES}/203.0.113.7`)).json).toEqual({
+      code: 409,
+      message: expect.stringContaining("203.0.113.0%2F24"),
+    });
+    expect((await admin(`DELETE ${PENALTIES}/203.0.113.0%2F24`)).status).toBe(204);
+  });
+
   test("the CLI lifts our copy of a penalty made here, and says that OBP's is left", async () => {
     await admin(`POST ${PENALTIES}`, penalty("2001:db8::2"));
     const stillNeeded = `DELETE /obp/${PENALTIES}/2001%3Adb8%3A%3A2`;
