@@ -21,9 +21,9 @@ async function withEntrants({ contenders, mongo }, workload, experiment) {
   }
 }
 
-/** Every request twice at least, so that credentials are known and counters exist, and long enough for the JIT. */
+/** Every request twice at least, so that credentials are known and counters exist, and long enough for start-up work to end. */
 const warmUp = (entrant, via) =>
-  entrant.measure(via, (next) => withCallers(next, 64, { seconds: 2, calls: 2 * entrant.running.requests.length }));
+  entrant.measure(via, (next) => withCallers(next, 64, { seconds: 6, calls: 2 * entrant.running.requests.length }));
 
 export async function speed(setup, { workloads, via: ways, callers: levels, runs, seconds }) {
   const rows = [];

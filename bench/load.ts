@@ -25,9 +25,9 @@ export function directSender({ port, path, messages, isAllowed }) {
   return { send, close: () => sessions.map((session) => session.destroy()) };
 }
 
-/** HTTP/1.1 through Envoy, a connection for each call in flight. */
+/** HTTP/1.1 through Envoy, a connection for each call in flight. Past 128 they queue, and the wait counts as latency. */
 export function envoySender(port, { requests }) {
-  const pool = new Pool(`http://127.0.0.1:${port}`, { localAddress: "127.0.0.2" });
+  const pool = new Pool(`http://127.0.0.1:${port}`, { localAddress: "127.0.0.2", connections: 128 });
   const send = (n) =>
     new Promise((resolve) => {
       let outcome = "errors";

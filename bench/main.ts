@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { Command, Option } from "commander";
 import { print, printJson, printTable } from "../src/cli/output.js";
 import { MongoServer } from "../test/harness/servers.js";
+import { commands } from "./commands.js";
 import { exactness, memory, speed, tail } from "./experiments.js";
 import { CORES, MACHINE, pin } from "./machine.js";
 import { ours } from "./ours.js";
@@ -20,6 +21,7 @@ const options = new Command("npm run bench --")
   .option("--seconds <count>", "the length of a run", Number, 2)
   .option("--tail <seconds>", "instead, latency through Envoy at half of capacity", Number)
   .option("--memory <minutes>", "instead, memory under load with 100,000 Consumers", Number)
+  .option("--commands", "instead, the time of each command and management endpoint, with few records and with many")
   .option("--node <path>", "the Node that runs ours", process.execPath)
   .option("--json", "print JSON")
   .parse()
@@ -40,6 +42,7 @@ pin(process.pid, CORES.other);
 const setup = { contenders: contenders.filter(Boolean), mongo: await new MongoServer().start() };
 const tables = {};
 if (options.tail) tables.tail = await tail(setup, options.tail);
+else if (options.commands) tables.commands = await commands(setup);
 else if (options.memory) tables.memory = await memory(setup, options.memory);
 else Object.assign(tables, { speed: await speed(setup, plan), exactness: await exactness(setup) });
 await setup.mongo.stop();

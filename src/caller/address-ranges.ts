@@ -1,4 +1,4 @@
-import { type AddressBits, addressOf, bitsOf, canonicalAddress } from "./address.js";
+import { type AddressBits, addressOf, bitsOf, canonicalAddress, ipv4Number } from "./address.js";
 
 export interface AddressRange extends AddressBits {
   readonly prefix: number;
@@ -44,8 +44,9 @@ export function contains(outer: AddressRange, inner: AddressRange): boolean {
 
 /** Finds an address's range in time that grows with the number of distinct prefix lengths, not of ranges. */
 export class AddressRanges<T = true> {
-  /** Longest prefix first. */
-  private readonly lengths: { width: number; hostBits: bigint; networks: Map<string, T> }[] = [];
+  /** By prefix length, longest first. */
+  private readonly ipv4: Networks<T>[] = [];
+  private readonly ipv6: Networks<T>[] = [];
 
   static of(ranges: readonly AddressRange[]): AddressRanges {
     const found = new AddressRanges();
@@ -54,26 +55,27 @@ export class AddressRanges<T = true> {
   }
 
   get isEmpty(): boolean {
-    return this.lengths.length === 0;
+    return this.ipv4.length + this.ipv6.length === 0;
   }
 
   set({ width, bits, prefix }: AddressRange, value: T): void {
-    const hostBits = BigInt(width - prefix);
-    let length = this.lengths.find((other) => other.width === width && other.hostBits === hostBits);
-    if (length === undefined) {
-      length = { width, hostBits, networks: new Map() };
-      this.lengths.push(length);
-      this.lengths.sort((a, b) => Number(a.hostBits - b.hostBits));
+    const family = width === 32 ? this.ipv4 : this.ipv6;
+    const hostBits = width - prefix;
+    let networks = family.find((other) => other.hostBits === hostBits);
+    if (networks === undefined) {
+      networks = { hostBits, values: new Map() };
+      family.push(networks);
+      family.sort((a, b) => a.hostBits - b.hostBits);
     }
-    length.networks.set(networkKey(bits, hostBits), value);
+    networks.values.set(networkKey(width === 32 ? Number(bits) : bits, hostBits), value);
   }
 
-  find(address: string, accept: (value: T) => boolean = () => true): T | undefined {
+  find(address: string, accept?: (value: T) => boolean): T | undefined {
     if (this.isEmpty) return undefined;
-    const { width, bits } = bitsOf(address);
-    for (const length of this.lengths) {
-      const value = length.width === width ? length.networks.get(networkKey(bits, length.hostBits)) : undefined;
-      if (value !== undefined && accept(value)) return value;
+    const bits = address.includes(":") ? bitsOf(address).bits : ipv4Number(address);
+    for (const { hostBits, values } of typeof bits === "number" ? this.ipv4 : this.ipv6) {
+      const value = values.get(networkKey(bits, hostBits));
+      if (value !== undefined && (accept === undefined || accept(value))) return value;
     }
     return undefined;
   }
@@ -83,7 +85,13 @@ export class AddressRanges<T = true> {
   }
 }
 
-/** Text, because V8 hashes a bigint by its low 64 bits alone, which many IPv6 addresses share. */
-function networkKey(bits: bigint, hostBits: bigint): string {
-  return (bits >> hostBits).toString(16);
+interface Networks<T> {
+  readonly hostBits: number;
+  readonly values: Map<number | string, T>;
+}
+
+function networkKey(bits: number | bigint, hostBits: number): number | string {
+  if (typeof bits === "number") return hostBits === 32 ? 0 : bits >> hostBits;
+  // Text, because V8 hashes a bigint by its low 64 bits alone, which many IPv6 addresses share.
+  return (bits >> BigInt(hostBits)).toString(16);
 }

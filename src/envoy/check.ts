@@ -1,5 +1,5 @@
 import type { CallReader } from "../caller/call-reader.js";
-import type { CheckRequest, CheckResponse } from "../gen/envoy/service/auth/v3/check_pb.js";
+import type { CheckRequest, CheckResponse } from "../gen/static/envoy/service/auth/v3/check.js";
 import type { Pipeline, Rules } from "../policy/pipeline.js";
 import type { Verdict } from "../policy/verdict.js";
 import { withDeadline } from "../timing/deadline.js";

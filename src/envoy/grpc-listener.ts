@@ -8,9 +8,11 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { Authorization } from "../gen/envoy/service/auth/v3/check_pb.js";
+import { Authorization, type CheckResponseSchema } from "../gen/envoy/service/auth/v3/check_pb.js";
 import { Health, ServingStatus } from "../gen/grpc/health/v1/health_pb.js";
+import type { CheckRequest } from "../gen/static/envoy/service/auth/v3/check.js";
 import { connectHandler } from "../service/connect-handler.js";
 import { withDeadline } from "../timing/deadline.js";
 import { answerPlainCheck, type Checker, isPlainCheck, MAX_CHECK_BYTES } from "./unary-adapter.js";
@@ -36,7 +38,11 @@ export class GrpcListener {
     const connect = connectHandler({
       readMaxBytes: MAX_CHECK_BYTES,
       routes: (router) => {
-        router.service(Authorization, { check: (request) => checker.check(request) });
+        // The two generators give the same shapes, under different types.
+        router.service(Authorization, {
+          check: async (request) =>
+            (await checker.check(request as CheckRequest)) as MessageInitShape<typeof CheckResponseSchema>,
+        });
         router.service(Health, {
           check: ({ service }) => {
             if (service !== "" && service !== Authorization.typeName)

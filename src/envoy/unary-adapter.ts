@@ -1,12 +1,7 @@
 // Envoy's own call, unary and uncompressed, without Connect's adapter, which costs eight times the CPU.
 import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
-import {
-  type CheckRequest,
-  CheckRequestSchema,
-  type CheckResponse,
-  CheckResponseSchema,
-} from "../gen/envoy/service/auth/v3/check_pb.js";
+import { BinaryWriter } from "@bufbuild/protobuf/wire";
+import { CheckRequest, CheckResponse } from "../gen/static/envoy/service/auth/v3/check.js";
 import { PASS } from "./check-response.js";
 import { frame, unframe } from "./grpc-frame.js";
 
@@ -17,7 +12,9 @@ export const CHECK_PATH = "/envoy.service.auth.v3.Authorization/Check";
 const RESPONSE_HEADERS = { ":status": 200, "content-type": "application/grpc" };
 const RESPONSE_OPTIONS = { waitForTrailers: true, sendDate: false };
 const TRAILERS = { "grpc-status": "0" };
-const READ_OPTIONS = { readUnknownFields: false };
+
+/** One for all answers, so that its buffer is allocated once. */
+const writer = new BinaryWriter();
 
 export interface Checker {
   check(request: CheckRequest): Promise<CheckResponse>;
@@ -45,11 +42,11 @@ export function answerPlainCheck(stream: ServerHttp2Stream, checker: Checker): v
     if (stream.closed) return;
     try {
       const message = unframe(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
+      // A dead stream lives until the next full collection, and would keep the request alive with it.
+      chunks.length = 0;
       if (message === undefined)
         throw new Error(`a Check was not one gRPC message of at most ${MAX_CHECK_BYTES} bytes`);
-      void checker
-        .check(fromBinary(CheckRequestSchema, message, READ_OPTIONS))
-        .then((answer) => respond(stream, answer));
+      void checker.check(CheckRequest.decode(message)).then((answer) => respond(stream, answer));
     } catch (error) {
       checker.broke(error);
       respond(stream, PASS);
@@ -61,7 +58,7 @@ function respond(stream: ServerHttp2Stream, answer: CheckResponse): void {
   if (stream.closed || stream.destroyed) return;
   stream.respond(RESPONSE_HEADERS, RESPONSE_OPTIONS);
   stream.on("wantTrailers", sendTrailers);
-  stream.end(frame(toBinary(CheckResponseSchema, answer)));
+  stream.end(frame(CheckResponse.encode(answer, writer).finish()));
 }
 
 function sendTrailers(this: ServerHttp2Stream): void {

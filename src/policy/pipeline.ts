@@ -117,7 +117,13 @@ export class Pipeline {
     return verdict;
   }
 
-  private async limitIdentified(call: Call, identity: Identity): Promise<Verdict> {
+  private limitIdentified(call: Call, identity: Identity): Promise<Verdict> {
+    // Nearly every call, so it is spared an async function's allocations.
+    const quotaAlone = identity.kind !== "failed" && call.channel === undefined && this.hasQuota(call);
+    return quotaAlone ? this.quota.check(call, identity) : this.limitInFull(call, identity);
+  }
+
+  private async limitInFull(call: Call, identity: Identity): Promise<Verdict> {
     if (identity.kind === "failed" && call.credential?.fromGateway) {
       const attempt = await this.authentication.attempt(call);
       if (attempt.kind === "refused") return attempt;

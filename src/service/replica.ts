@@ -6,7 +6,7 @@ import { SharedAnswers } from "../caller/shared-answers.js";
 import type { Config } from "../config/config.js";
 import { check, type Policy } from "../envoy/check.js";
 import type { Checker } from "../envoy/unary-adapter.js";
-import type { CheckRequest, CheckResponse } from "../gen/envoy/service/auth/v3/check_pb.js";
+import type { CheckRequest, CheckResponse } from "../gen/static/envoy/service/auth/v3/check.js";
 import { ObpClient } from "../obp/obp-client.js";
 import { type Audit, auditTo } from "../operator/audit.js";
 import { Metrics } from "../operator/metrics.js";

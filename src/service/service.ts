@@ -7,6 +7,7 @@ import { createManagementServer } from "../management/management-listener.js";
 import { createProbeServer } from "../operator/probes.js";
 import { createOperatorServer } from "../operator-api/operator-listener.js";
 import { openCounterStores } from "./counter-stores.js";
+import { tuneHeap } from "./heap.js";
 import { closeWhenIdle, listen } from "./listen.js";
 import { reloadOnChange } from "./reloader.js";
 import { Replica } from "./replica.js";
@@ -19,6 +20,7 @@ export interface Service {
 
 /** A replica with its listeners. Resolves once they listen, which may be before it is ready. */
 export async function startService(config: Config, watcher: ConfigWatcher, log: Logger): Promise<Service> {
+  tuneHeap();
   const { settings } = config;
   const stopping = new AbortController();
   const stores = await openCounterStores(settings, log, stopping.signal);

@@ -15,7 +15,15 @@ export function withDeadline<T>(work: Promise<T>, ms: number, late: () => T | Pr
       clearTimeout(timer);
       clearImmediate(lastChance);
     };
-    work.then(resolve, reject);
-    work.then(cancel, cancel);
+    work.then(
+      (value) => {
+        cancel();
+        resolve(value);
+      },
+      (error: unknown) => {
+        cancel();
+        reject(error);
+      },
+    );
   });
 }
