@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { stringify } from "yaml";
 import { PERIODS } from "../src/policy/periods.js";
+import { FEED_PATH } from "../src/records/obp-feed.js";
 import { SampleObp } from "../src/sample/sample-obp.js";
 import { FREE_PORTS, Limiter } from "../test/harness/limiter.js";
 import { scratchFolder, waitFor } from "../test/harness/processes.js";
@@ -40,12 +41,23 @@ function checkOf({ method, path, headers }) {
   );
 }
 
+/** The sample OBP shares a thread with the load, and writing out 100,000 records anew would stall the look-ups. */
+function answerFeedFromMemory(obp) {
+  let feed = "";
+  obp.intercept = async (request) => {
+    if (request.url !== FEED_PATH) return undefined;
+    feed ||= JSON.stringify(obp.answer(request)[1]);
+    return [200, feed];
+  };
+}
+
 /** The whole product as `serve` runs it: routes, addresses, identity, records mirrored into MongoDB, default logging. */
 export const ours = (node) => ({
   name: "obp-limiter",
   async start(workload, { redis, redisUrl, mongoUrl }) {
     const obp = await new SampleObp().start();
     const requests = workload.requests(obp.directory);
+    answerFeedFromMemory(obp);
     const sync = obp.directory.addUser("sync", ["CanReadCallLimits"]);
     const folder = scratchFolder();
     writeFileSync(join(folder, "routes.yaml"), stringify({ routes: workload.routes ?? [] }));

@@ -21,6 +21,12 @@ const OUTRANKED_BY_CONSENT = ["authorization", "directlogin", "dauth", "siwe"];
 /** Envoy shows a repeated header joined by commas and a bad byte as `!`, while OBP would get the originals. */
 const MAY_DIFFER_AT_OBP = /[,!\u0080-\uffff]/;
 
+/**
+ * Well above real use. Near the most that OBP's server takes in headers, a credential could be padded until
+ * its look-up fails and the shorter request is still served.
+ */
+export const MAX_CREDENTIAL_BYTES = 32 * 1024;
+
 /** By lower-case name. */
 export type CredentialHeaders = ReadonlyMap<string, string>;
 
@@ -33,6 +39,10 @@ export interface Presented {
 }
 
 const NOTHING: Presented = { headers: new Map(), credential: undefined, edits: undefined };
+
+export function isOversized({ headers }: Credential): boolean {
+  return headers.reduce((bytes, text) => bytes + Buffer.byteLength(text), 0) > MAX_CREDENTIAL_BYTES;
+}
 
 /** Values are never parsed here: misreading one would let a suspended Consumer pass as anonymous. */
 export function readCredential(

@@ -1,4 +1,5 @@
 import { Code } from "@connectrpc/connect";
+import { MAX_CREDENTIAL_BYTES } from "../caller/credentials.js";
 import { type HeaderEdits, type HttpRequest, isGrpc } from "../caller/http-request.js";
 import {
   type CheckResponse,
@@ -12,6 +13,7 @@ import { refusalBody } from "./refusal-body.js";
 /** Envoy allows on an empty answer, and changes nothing. */
 export const PASS: CheckResponse = { status: undefined, deniedResponse: undefined, okResponse: undefined };
 
+const JSON_TYPE: Header = ["content-type", "application/json"];
 const OK = { code: 0 };
 const RESOURCE_EXHAUSTED = { code: Code.ResourceExhausted };
 
@@ -40,16 +42,18 @@ export function denial(refusal: Refused, headers: readonly Header[], request: Ht
     body: grpc ? refusal.message : refusalBody(refusal, request.path),
   };
   const code = refusal.obpAnswer ? Code.Unauthenticated : Code.ResourceExhausted;
-  const kind: Header = grpc ? ["grpc-status", `${code}`] : ["content-type", "application/json"];
-  return {
-    status: RESOURCE_EXHAUSTED,
-    deniedResponse: {
-      status: { code: answer.status },
-      headers: [kind, ...headers].map(overwrite),
-      body: answer.body,
-    },
-    okResponse: undefined,
-  };
+  const kind: Header = grpc ? ["grpc-status", `${code}`] : JSON_TYPE;
+  return denied(answer.status, [kind, ...headers], answer.body);
+}
+
+export function oversized(): CheckResponse {
+  const message = `The credential headers are longer than ${MAX_CREDENTIAL_BYTES} bytes.`;
+  return denied(431, [JSON_TYPE], JSON.stringify({ code: 431, message }));
+}
+
+function denied(status: number, headers: readonly Header[], body: string): CheckResponse {
+  const deniedResponse = { status: { code: status }, headers: headers.map(overwrite), body };
+  return { status: RESOURCE_EXHAUSTED, deniedResponse, okResponse: undefined };
 }
 
 /** Envoy's versions differ on which of the two fields they read. With neither, the client would see OBP's header too. */

@@ -1,10 +1,11 @@
 import type { CallReader } from "../caller/call-reader.js";
+import { isOversized } from "../caller/credentials.js";
 import type { CheckRequest, CheckResponse } from "../gen/static/envoy/service/auth/v3/check.js";
 import type { Pipeline, Rules } from "../policy/pipeline.js";
 import type { Verdict } from "../policy/verdict.js";
 import { withDeadline } from "../timing/deadline.js";
 import { httpRequestOf } from "./check-request.js";
-import { allowance, denial, PASS } from "./check-response.js";
+import { allowance, denial, oversized, PASS } from "./check-response.js";
 import { limitHeaders } from "./limit-headers.js";
 
 /** All that follows from one version of the settings and routes. A call keeps the one that it began with. */
@@ -31,6 +32,7 @@ export async function check(message: CheckRequest, policy: Policy, observer: Che
   try {
     const request = httpRequestOf(message);
     const call = policy.reader.read(request);
+    if (call.credential && isOversized(call.credential)) return mode === "shadow" ? PASS : oversized();
     const verdict = await withDeadline(policy.pipeline.decide(call), ANSWER_WITHIN_MS, tooLate);
     observer.decided(verdict);
     const headers = limitHeaders(verdict, policy.ietfHeaders);

@@ -5,7 +5,7 @@ import type { FailOpenStores } from "./fail-open-stores.js";
 import type { Identity } from "./identity.js";
 import { anonymousMessage, consumerMessage, unidentifiedMessage } from "./messages.js";
 import type { Observer } from "./observer.js";
-import { limitsFrom, UNLIMITED } from "./periods.js";
+import { type Limits, limitsFrom, UNLIMITED } from "./periods.js";
 import { allowed, refused, type Verdict } from "./verdict.js";
 
 export interface ConsumerRules extends RecordRules {
@@ -18,6 +18,8 @@ export interface Records {
   /** Undefined until the records have loaded. It is the same array for as long as the Consumer's records are. */
   of(consumerId: string): readonly LimitRecord[] | undefined;
 }
+
+const MAX_SHARED_PLANS = 1000;
 
 export const COUNT_ONLY: Quota = quotaOf(
   "served",
@@ -32,6 +34,7 @@ export function consumerSubject(consumerId: string): string {
 export class ConsumerQuota {
   private readonly anonymous: Quota;
   private readonly unidentified: Quota;
+  private readonly plans = new Map<string, Quota>();
   private readonly worked = new WeakMap<readonly LimitRecord[], { quota: Quota; from: number; until: number }>();
 
   constructor(
@@ -69,8 +72,16 @@ export class ConsumerQuota {
     const worked = this.worked.get(records);
     if (worked !== undefined && worked.from <= now && now < worked.until) return worked.quota;
     const { limits, until } = activeLimits(records, now, this.rules);
-    const quota = quotaOf("served", limits);
+    const quota = this.sharedQuota(limits);
     this.worked.set(records, { quota, from: now, until });
+    return quota;
+  }
+
+  /** Most Consumers are on one of a few plans. */
+  private sharedQuota(limits: Limits): Quota {
+    const plan = Object.values(limits).join();
+    const quota = this.plans.get(plan) ?? quotaOf("served", limits);
+    if (this.plans.size < MAX_SHARED_PLANS) this.plans.set(plan, quota);
     return quota;
   }
 

@@ -60,7 +60,10 @@ export class Mirror {
     await forEachInTurns(feed.values(), (after) => {
       if (after === undefined) return;
       const key = this.store.keyFor(after);
-      if (!sameRecord(after, stored.get(key))) changes.push({ key, before: stored.get(key), after });
+      const before = stored.get(key);
+      // The feed is kept until it changes, so it takes the view's copy and lets its own go.
+      if (sameRecord(after, before)) feed.set(after.id, before);
+      else changes.push({ key, before, after });
     });
     await forEachInTurns(stored, ([key, before]) => {
       if (before.source !== "obp") return;

@@ -14,7 +14,7 @@ export const FEED_LIMITS = { timeoutMs: 2 * MINUTE.ms, maxBytes: 400 * 1024 * 10
 const feedShape = z.object({ rate_limits: z.custom<unknown[]>(Array.isArray) });
 
 /** All of OBP's records by id. Undefined marks one that could not be read, whose last copy stays in force. */
-export type Feed = ReadonlyMap<string, StoredRecord | undefined>;
+export type Feed = Map<string, StoredRecord | undefined>;
 
 export class ObpFeed {
   private last: { readonly digest: string; readonly feed: Feed } | undefined;

@@ -4,6 +4,7 @@ import { IdentityEndpoint } from "../caller/identity-endpoint.js";
 import { KnownIdentities } from "../caller/known-identities.js";
 import { SharedAnswers } from "../caller/shared-answers.js";
 import type { Config } from "../config/config.js";
+import { needsRestart, type Settings } from "../config/schema.js";
 import { check, type Policy } from "../envoy/check.js";
 import type { Checker } from "../envoy/unary-adapter.js";
 import type { CheckRequest, CheckResponse } from "../gen/static/envoy/service/auth/v3/check.js";
@@ -79,10 +80,12 @@ export class Replica implements Checker {
     this.reporter.broke(error);
   }
 
-  /** Counters, known credentials and records all stay. */
+  /** Counters, known credentials and records all stay, and so do the settings that take a restart. */
   reconfigure(config: Config): void {
-    this.policy = policyOf(config, this.world, this.metrics.ignoredHeaders);
-    this.config = config;
+    const inUse = Object.entries(this.config.settings).filter(([name]) => needsRestart(name));
+    const rules = Object.entries(config.settings).filter(([name]) => !needsRestart(name));
+    this.config = { ...config, settings: Object.fromEntries([...rules, ...inUse]) as Settings };
+    this.policy = policyOf(this.config, this.world, this.metrics.ignoredHeaders);
   }
 
   /** Why the replica is not ready. Once it has been, no outage makes it unready again. */

@@ -254,6 +254,8 @@ test("100,000 records import, list and export while every Check is still decided
 
 test("without MongoDB a local record is refused, since it would be lost", async () => {
   const stack = await startStack({ args: ["--embedded"], settings: { "mongodb.url": undefined } });
+  // It takes a restart, so the records are still embedded.
+  await stack.configure({ "mongodb.url": "mongodb://127.0.0.1:1/later" });
   expect(await stack.limiter.cli("records", "add", "c", "--per-day", "1")).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("would be lost"),

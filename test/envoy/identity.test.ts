@@ -147,6 +147,15 @@ describe("who is calling", () => {
     expect(statuses(answers.slice(0, Object.keys(real).length))).toEqual(Object.keys(real).map(() => 429));
   });
 
+  test("a credential padded until its look-up might fail is refused outright", async () => {
+    const headers = { DirectLogin: `token=${suspended.token},padding=${"x".repeat(40_000)}` };
+    expect((await stack.call(BANKS, { headers })).json).toEqual({
+      code: 431,
+      message: expect.stringContaining("32768"),
+    });
+    expect(stack.lookUps("padding=")).toEqual([]);
+  });
+
   test("a look-up carries the credential headers in OBP's spelling, and the client's address", async () => {
     const from = newAddress();
     const marker = randomUUID();
