@@ -1,5 +1,4 @@
 import { Code } from "@connectrpc/connect";
-import { MAX_CREDENTIAL_BYTES } from "../caller/credentials.js";
 import { type HeaderEdits, type HttpRequest, isGrpc } from "../caller/http-request.js";
 import {
   type CheckResponse,
@@ -46,9 +45,12 @@ export function denial(refusal: Refused, headers: readonly Header[], request: Ht
   return denied(answer.status, [kind, ...headers], answer.body);
 }
 
-export function oversized(): CheckResponse {
-  const message = `The credential headers are longer than ${MAX_CREDENTIAL_BYTES} bytes.`;
-  return denied(431, [JSON_TYPE], JSON.stringify({ code: 431, message }));
+export function oversized(status: 414 | 431, what: string, maxBytes: number): CheckResponse {
+  return denied(
+    status,
+    [JSON_TYPE],
+    JSON.stringify({ code: status, message: `The ${what} may be ${maxBytes} bytes at most.` }),
+  );
 }
 
 function denied(status: number, headers: readonly Header[], body: string): CheckResponse {

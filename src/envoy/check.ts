@@ -1,8 +1,9 @@
 import type { CallReader } from "../caller/call-reader.js";
-import { isOversized } from "../caller/credentials.js";
+import { isOversized, MAX_CREDENTIAL_BYTES } from "../caller/credentials.js";
 import type { CheckRequest, CheckResponse } from "../gen/static/envoy/service/auth/v3/check.js";
 import type { Pipeline, Rules } from "../policy/pipeline.js";
 import type { Verdict } from "../policy/verdict.js";
+import { MAX_PATH_BYTES, withoutQuery } from "../routes/spellings.js";
 import { withDeadline } from "../timing/deadline.js";
 import { httpRequestOf } from "./check-request.js";
 import { allowance, denial, oversized, PASS } from "./check-response.js";
@@ -31,8 +32,13 @@ export async function check(message: CheckRequest, policy: Policy, observer: Che
   if (mode === "off") return PASS;
   try {
     const request = httpRequestOf(message);
+    if (withoutQuery(request.path).length > MAX_PATH_BYTES) {
+      return mode === "shadow" ? PASS : oversized(414, "path", MAX_PATH_BYTES);
+    }
     const call = policy.reader.read(request);
-    if (call.credential && isOversized(call.credential)) return mode === "shadow" ? PASS : oversized();
+    if (call.credential && isOversized(call.credential)) {
+      return mode === "shadow" ? PASS : oversized(431, "credential headers", MAX_CREDENTIAL_BYTES);
+    }
     const verdict = await withDeadline(policy.pipeline.decide(call), ANSWER_WITHIN_MS, tooLate);
     observer.decided(verdict);
     const headers = limitHeaders(verdict, policy.ietfHeaders);

@@ -1,6 +1,9 @@
 // The ways in which one path can be read.
 import { segmentsOf } from "./path-tree.js";
 
+/** Without the query. Reading a far longer path of escapes would hold up every other Check. */
+export const MAX_PATH_BYTES = 4096;
+
 const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]/;
 
 export function withoutQuery(target: string): string {

@@ -128,6 +128,14 @@ describe("the gRPC listener", () => {
     expect(okResponse.responseHeadersToAdd).toHaveLength(3);
   });
 
+  test("refuses a path that would take long to read, but not a long query", async () => {
+    expect((await stack.call("/%".repeat(20_000))).json).toEqual({
+      code: 414,
+      message: "The path may be 4096 bytes at most.",
+    });
+    expect((await stack.call(`${BANKS}?${"x".repeat(20_000)}`)).status).toBe(200);
+  });
+
   test("carries on when Checks are reset, before or after their message", async () => {
     const session = http2Session(stack);
     const message = frame(
