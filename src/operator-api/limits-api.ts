@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { ServiceImpl } from "@connectrpc/connect";
 import type { OperatorService } from "../gen/obp/limiter/v1/operator_pb.js";
-import { type ActiveLimits, activeLimits } from "../policy/active-limits.js";
+import { type ActiveLimits, activeLimits, granularityMs } from "../policy/active-limits.js";
 import { consumerSubject } from "../policy/consumer-quota.js";
-import { BLOCKED, HOUR, type Limits, PERIODS, UNLIMITED } from "../policy/periods.js";
+import { BLOCKED, type Limits, PERIODS, UNLIMITED } from "../policy/periods.js";
 import { planRaise } from "../policy/raise.js";
 import { localRecord } from "../records/stored-record.js";
 import { activeLimitsOf, loadedView, usagesOf } from "../service/consumer-reports.js";
@@ -49,7 +49,7 @@ export function limitsApi(replica: Replica, editor: RecordEditor): LimitsApi {
         const rules = replica.policy.rules.consumer;
         const from = Date.now();
         // Rounded as the record will be, so that the plan covers all of the time in which it is active.
-        const step = rules.granularity === "hour" ? HOUR.ms : 1;
+        const step = granularityMs(rules);
         const until = Math.ceil((from + durationIn(request.forSeconds)) / step) * step;
         const records = view.of(consumerId) ?? [];
         const now = activeLimits(records, from, rules);

@@ -23,9 +23,14 @@ export interface ActiveLimits {
   readonly until: number;
 }
 
+/** What a record's dates are rounded outwards to. */
+export function granularityMs({ granularity }: RecordRules): number {
+  return granularity === "hour" ? HOUR.ms : 1;
+}
+
 /** The single source of truth: whatever enforces or reports a Consumer's limits gets them here. */
 export function activeLimits(records: readonly LimitRecord[], at: number, rules: RecordRules): ActiveLimits {
-  const step = rules.granularity === "hour" ? HOUR.ms : 1;
+  const step = granularityMs(rules);
   const active: LimitRecord[] = [];
   let until = Number.POSITIVE_INFINITY;
   for (const record of records) {

@@ -4,10 +4,10 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 const ITEMS_PER_TURN = 250;
 
 /** The items in slices, with a turn of the event loop between them, so that a long job does not hold up Check. */
-export async function* inTurns<T>(items: Iterable<T>, size: number = ITEMS_PER_TURN): AsyncGenerator<T[]> {
+export async function* inTurns<T>(items: Iterable<T>): AsyncGenerator<T[]> {
   let slice: T[] = [];
   for (const item of items) {
-    if (slice.push(item) < size) continue;
+    if (slice.push(item) < ITEMS_PER_TURN) continue;
     yield slice;
     slice = [];
     await nextTurn();

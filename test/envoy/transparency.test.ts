@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { IDENTITY_PATH } from "../../src/caller/identity-endpoint.js";
+import { linesOf } from "../../src/obp/obp-client.js";
 import { send, statuses, times } from "../harness/http.js";
 import { BANKS, newAddress } from "../harness/stack.js";
 import { startStack, useStack } from "../harness/use-stack.js";
 
-const pairs = (raw) => raw.flatMap((name, at) => (at % 2 ? [] : [[name, raw[at + 1]]]));
 const except = (pattern, headers) => headers.filter(([name]) => !pattern.test(name));
 
 describe("the shipped Envoy config", () => {
@@ -92,7 +92,7 @@ describe("mode: shadow", () => {
         const { status, rawHeaders, body } = await send(port, path, options);
         const atObp = stack.seen.findLast(({ url }) => url !== IDENTITY_PATH);
         return {
-          client: { status, body, headers: except(/^(date|connection|correlation-id)$/i, pairs(rawHeaders)).sort() },
+          client: { status, body, headers: except(/^(date|connection|correlation-id)$/i, linesOf(rawHeaders)).sort() },
           obp: { url: atObp.url, body: atObp.body, headers: except(/^(connection|x-forwarded-\w+)$/i, atObp.headers) },
         };
       };
