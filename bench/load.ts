@@ -3,6 +3,7 @@ import { connect } from "node:http2";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Pool } from "undici";
 import { frame, unframe } from "../src/envoy/grpc-frame.js";
+import { streamTableRenewer } from "../src/envoy/stream-table.js";
 
 /** Straight to the contender, on two connections. */
 export function directSender({ port, path, messages, isAllowed }) {
@@ -10,10 +11,13 @@ export function directSender({ port, path, messages, isAllowed }) {
   const sessions = [0, 1].map(() =>
     connect(`http://127.0.0.1:${port}`, { maxSessionMemory: 1000 }).on("error", () => {}),
   );
+  // Or the load's own collections would set the pace.
+  const renewers = sessions.map(streamTableRenewer);
   const headers = { ":method": "POST", ":path": path, "content-type": "application/grpc", te: "trailers" };
   const send = (n) =>
     new Promise((resolve) => {
       const chunks = [];
+      renewers[n % 2]();
       const stream = sessions[n % 2].request(headers);
       stream.on("data", (chunk) => chunks.push(chunk)).on("error", () => resolve("errors"));
       stream.on("end", () => {

@@ -10,6 +10,7 @@ import { scratchFolder, waitFor } from "../test/harness/processes.js";
 import { CheckAnswerSchema, CheckSchema } from "./gen/wire_pb.js";
 
 const BALANCER = "127.0.0.2";
+const AS_IN_THE_IMAGE = "--max-semi-space-size=16";
 const PREFIX = "obp-limiter:";
 
 function checkOf({ method, path, headers }) {
@@ -83,7 +84,10 @@ export const ours = (node) => ({
       };
       await redis.hset(`${PREFIX}penalties`, range, JSON.stringify(penalty), "revision", "1");
     }
-    const limiter = await new Limiter().start(join(folder, "limiter.yaml"), { node, nodeOptions: ["--trace-gc"] });
+    const limiter = await new Limiter().start(join(folder, "limiter.yaml"), {
+      node,
+      nodeOptions: ["--trace-gc", AS_IN_THE_IMAGE],
+    });
     await waitFor(
       "the limiter to load its records",
       async () => (await limiter.probe("/readyz")).status === 200,

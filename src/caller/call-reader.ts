@@ -1,4 +1,4 @@
-import { type Call, SIGNAL_SCOPE } from "../policy/call.js";
+import { type Call, noFindings, SIGNAL_SCOPE } from "../policy/call.js";
 import type { RouteTable, TableRoute } from "../routes/route-table.js";
 import { gatewayAccount, loginAccount } from "./accounts.js";
 import type { Certificates } from "./certificates.js";
@@ -34,6 +34,7 @@ export class CallReader {
       credential,
       account,
       channel: signals ? channelName(channel, request.body) : undefined,
+      findings: noFindings(),
       edits,
     };
   }

@@ -41,7 +41,9 @@ export interface Presented {
 const NOTHING: Presented = { headers: new Map(), credential: undefined, edits: undefined };
 
 export function isOversized({ headers }: Credential): boolean {
-  return headers.reduce((bytes, text) => bytes + Buffer.byteLength(text), 0) > MAX_CREDENTIAL_BYTES;
+  // A character is three bytes at most, so an ordinary credential need not be measured.
+  if (3 * headers.reduce((length, text) => length + text.length, 0) <= MAX_CREDENTIAL_BYTES) return false;
+  return Buffer.byteLength(headers.join("")) > MAX_CREDENTIAL_BYTES;
 }
 
 /** Values are never parsed here: misreading one would let a suspended Consumer pass as anonymous. */

@@ -1,6 +1,6 @@
 // The Redis side of the counting primitive, and the bytes that go to and from it.
 import type { Quota, Tally, Usage } from "../policy/counting.js";
-import { PERIODS, UNLIMITED } from "../policy/periods.js";
+import { PERIODS } from "../policy/periods.js";
 
 /** The calls for one subject in one batch. */
 export interface Demand {
@@ -15,48 +15,64 @@ const DEMAND_BYTES = (PERIODS.length + 2) * DOUBLE_BYTES;
 /** A subject's stored value: for each period its count and the time that its window ends. A stored format. */
 const STATE_BYTES = PERIODS.length * 2 * UINT_BYTES;
 
+/** Writes `code` out once for each period. In Lua, locals cost Redis far less than tables do. */
+function perPeriod(
+  code: (names: Record<"limit" | "count" | "ends", string>, ms: number) => string,
+  between = "",
+): string {
+  return PERIODS.map(({ name, ms }) =>
+    code({ limit: `${name}Limit`, count: `${name}Count`, ends: `${name}Ends` }, ms),
+  ).join(between);
+}
+
+const LIMITS = perPeriod(({ limit }) => limit, ", ");
+const WINDOWS = perPeriod(({ count, ends }) => `${count}, ${ends}`, ", ");
+
+const FIND_ROOM = perPeriod(
+  ({ limit, count, ends }) => `
+  if ${ends} <= now then ${count} = 0 end
+  if ${limit} >= 0 and ${limit} - ${count} < admitted then admitted = ${limit} - ${count} end`,
+);
+
+const COUNT = perPeriod(
+  ({ limit, count, ends }, ms) => `
+    if ${limit} ~= ${NOT_COUNTED} then
+      if ${ends} <= now then ${ends} = now + ${ms} end
+      ${count} = ${count} + counted
+    end
+    if ${ends} > expiry then expiry = ${ends} end`,
+);
+
 /**
  * KEYS: one per subject. ARGV[1]: per subject, six limits, the number of calls, and 1 if refused calls count too.
  * Returns Redis's time and then, per subject, how many calls were admitted and its state after all of them.
  */
 export const TAKE_SCRIPT = `
-local LENGTHS = {${PERIODS.map((period) => period.ms).join(", ")}}
 local STATE = '<${"I6I6".repeat(PERIODS.length)}'
 local EMPTY = string.rep('\\0', ${STATE_BYTES})
-local call, pack, decode = redis.call, struct.pack, struct.unpack
+local call, pack, decode, keys, demands = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1]
 
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local stored = call('MGET', unpack(KEYS))
 local reply = {pack('<I6', now)}
 
-for k = 1, #KEYS do
-  local demand = {decode('<dddddddd', ARGV[1], 1 + (k - 1) * ${DEMAND_BYTES})}
+for k = 1, #keys do
+  local ${LIMITS}, calls, countsRefused = decode('<dddddddd', demands, 1 + (k - 1) * ${DEMAND_BYTES})
   local state = stored[k]
   if not state or #state ~= ${STATE_BYTES} then state = EMPTY end
-  local windows = {decode(STATE, state)}
+  local ${WINDOWS} = decode(STATE, state)
 
-  local admitted = demand[7]
-  for p = 1, 6 do
-    if windows[2 * p] <= now then windows[2 * p - 1] = 0 end
-    local room = demand[p] - windows[2 * p - 1]
-    if demand[p] ~= ${UNLIMITED} and demand[p] ~= ${NOT_COUNTED} and room < admitted then
-      admitted = room > 0 and room or 0
-    end
-  end
+  local admitted = calls
+  ${FIND_ROOM}
+  if admitted < 0 then admitted = 0 end
 
-  local counted = demand[8] == 1 and demand[7] or admitted
+  local counted = countsRefused == 1 and calls or admitted
   if counted > 0 then
     local expiry = 0
-    for p = 1, 6 do
-      if demand[p] ~= ${NOT_COUNTED} then
-        if windows[2 * p] <= now then windows[2 * p] = now + LENGTHS[p] end
-        windows[2 * p - 1] = windows[2 * p - 1] + counted
-      end
-      if windows[2 * p] > expiry then expiry = windows[2 * p] end
-    end
-    state = pack(STATE, unpack(windows, 1, 12))
-    call('SET', KEYS[k], state, 'PXAT', expiry)
+    ${COUNT}
+    state = pack(STATE, ${WINDOWS})
+    call('SET', keys[k], state, 'PXAT', expiry)
   end
   reply[2 * k] = pack('<I6', admitted)
   reply[2 * k + 1] = state

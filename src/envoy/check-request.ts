@@ -1,6 +1,6 @@
 import { canonicalAddress } from "../caller/address.js";
 import type { HttpRequest } from "../caller/http-request.js";
-import type { CheckRequest, RawHeader } from "../gen/static/envoy/service/auth/v3/check.js";
+import type { CheckRequest, RawHeader } from "../gen/envoy/service/auth/v3/check_pb.js";
 
 /** Any part may be missing. */
 export function httpRequestOf({ attributes }: CheckRequest): HttpRequest {

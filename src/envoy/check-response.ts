@@ -1,16 +1,14 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
 import { type HeaderEdits, type HttpRequest, isGrpc } from "../caller/http-request.js";
-import {
-  type CheckResponse,
-  HeaderAppendAction,
-  type HeaderValueOption,
-} from "../gen/static/envoy/service/auth/v3/check.js";
+import { HeaderAppendAction, type HeaderValueOptionSchema } from "../gen/envoy/service/auth/v3/check_pb.js";
 import type { Allowed, Refused } from "../policy/verdict.js";
+import type { CheckResponse } from "./check-codec.js";
 import type { Header } from "./limit-headers.js";
 import { refusalBody } from "./refusal-body.js";
 
 /** Envoy allows on an empty answer, and changes nothing. */
-export const PASS: CheckResponse = { status: undefined, deniedResponse: undefined, okResponse: undefined };
+export const PASS: CheckResponse = {};
 
 const JSON_TYPE: Header = ["content-type", "application/json"];
 const OK = { code: 0 };
@@ -21,14 +19,15 @@ export function allowance(
   headers: readonly Header[],
   edits: HeaderEdits | undefined,
 ): CheckResponse {
-  const unbelieved = (limiter === "anonymous" && edits?.removeIfAnonymous) || [];
+  const responseHeadersToAdd = headers.map(overwrite);
+  if (edits === undefined) return { status: OK, okResponse: { responseHeadersToAdd } };
+  const unbelieved = (limiter === "anonymous" && edits.removeIfAnonymous) || [];
   return {
     status: OK,
-    deniedResponse: undefined,
     okResponse: {
-      headers: edits ? Array.from(edits.set, overwrite) : [],
-      headersToRemove: edits ? [...edits.remove].concat(unbelieved) : [],
-      responseHeadersToAdd: headers.map(overwrite),
+      headers: Array.from(edits.set, overwrite),
+      headersToRemove: [...edits.remove].concat(unbelieved),
+      responseHeadersToAdd,
     },
   };
 }
@@ -55,11 +54,11 @@ export function oversized(status: 414 | 431, what: string, maxBytes: number): Ch
 
 function denied(status: number, headers: readonly Header[], body: string): CheckResponse {
   const deniedResponse = { status: { code: status }, headers: headers.map(overwrite), body };
-  return { status: RESOURCE_EXHAUSTED, deniedResponse, okResponse: undefined };
+  return { status: RESOURCE_EXHAUSTED, deniedResponse };
 }
 
 /** Envoy's versions differ on which of the two fields they read. With neither, the client would see OBP's header too. */
-function overwrite([key, value]: Header): HeaderValueOption {
+function overwrite([key, value]: Header): MessageInitShape<typeof HeaderValueOptionSchema> {
   return {
     header: { key, value },
     append: false,

@@ -8,13 +8,12 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
-import type { MessageInitShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { Authorization, type CheckResponseSchema } from "../gen/envoy/service/auth/v3/check_pb.js";
+import { Authorization } from "../gen/envoy/service/auth/v3/check_pb.js";
 import { Health, ServingStatus } from "../gen/grpc/health/v1/health_pb.js";
-import type { CheckRequest } from "../gen/static/envoy/service/auth/v3/check.js";
 import { connectHandler } from "../service/connect-handler.js";
 import { withDeadline } from "../timing/deadline.js";
+import { streamTableRenewer } from "./stream-table.js";
 import { answerPlainCheck, type Checker, isPlainCheck, MAX_CHECK_BYTES } from "./unary-adapter.js";
 
 /** Longer than any Check takes. */
@@ -38,11 +37,7 @@ export class GrpcListener {
     const connect = connectHandler({
       readMaxBytes: MAX_CHECK_BYTES,
       routes: (router) => {
-        // The two generators give the same shapes, under different types.
-        router.service(Authorization, {
-          check: async (request) =>
-            (await checker.check(request as CheckRequest)) as MessageInitShape<typeof CheckResponseSchema>,
-        });
+        router.service(Authorization, { check: (request) => checker.check(request) });
         router.service(Health, {
           check: ({ service }) => {
             if (service !== "" && service !== Authorization.typeName)
@@ -61,6 +56,8 @@ export class GrpcListener {
       },
     );
     this.server.on("session", (session) => {
+      const renew = streamTableRenewer(session);
+      if (renew) session.on("stream", renew);
       this.sessions.add(session);
       session.once("close", () => this.sessions.delete(session));
     });

@@ -1,7 +1,6 @@
 // Envoy's own call, unary and uncompressed, without Connect's adapter, which costs eight times the CPU.
 import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
-import { BinaryWriter } from "@bufbuild/protobuf/wire";
-import { CheckRequest, CheckResponse } from "../gen/static/envoy/service/auth/v3/check.js";
+import { type CheckRequest, type CheckResponse, decodeRequest, encodeResponse } from "./check-codec.js";
 import { PASS } from "./check-response.js";
 import { frame, unframe } from "./grpc-frame.js";
 
@@ -12,9 +11,6 @@ export const CHECK_PATH = "/envoy.service.auth.v3.Authorization/Check";
 const RESPONSE_HEADERS = { ":status": 200, "content-type": "application/grpc" };
 const RESPONSE_OPTIONS = { waitForTrailers: true, sendDate: false };
 const TRAILERS = { "grpc-status": "0" };
-
-/** One for all answers, so that its buffer is allocated once. */
-const writer = new BinaryWriter();
 
 export interface Checker {
   check(request: CheckRequest): Promise<CheckResponse>;
@@ -46,7 +42,7 @@ export function answerPlainCheck(stream: ServerHttp2Stream, checker: Checker): v
       chunks.length = 0;
       if (message === undefined)
         throw new Error(`a Check was not one gRPC message of at most ${MAX_CHECK_BYTES} bytes`);
-      void checker.check(CheckRequest.decode(message)).then((answer) => respond(stream, answer));
+      void checker.check(decodeRequest(message)).then((answer) => respond(stream, answer));
     } catch (error) {
       checker.broke(error);
       respond(stream, PASS);
@@ -58,7 +54,7 @@ function respond(stream: ServerHttp2Stream, answer: CheckResponse): void {
   if (stream.closed || stream.destroyed) return;
   stream.respond(RESPONSE_HEADERS, RESPONSE_OPTIONS);
   stream.on("wantTrailers", sendTrailers);
-  stream.end(frame(CheckResponse.encode(answer, writer).finish()));
+  stream.end(frame(encodeResponse(answer)));
 }
 
 function sendTrailers(this: ServerHttp2Stream): void {

@@ -19,6 +19,15 @@ export interface ObpResponse {
   readonly body: Buffer;
 }
 
+/** For a body that may be too large to copy lightly. */
+export interface ChunkedResponse extends Omit<ObpResponse, "body"> {
+  readonly chunks: readonly Buffer[];
+}
+
+export function joined({ status, headers, chunks }: ChunkedResponse): ObpResponse {
+  return { status, headers, body: Buffer.concat(chunks) };
+}
+
 /** Text as its UTF-8 bytes, which is what Envoy sends OBP. */
 export function asHeaderBytes(text: string): string {
   return Buffer.from(text).toString("latin1");
@@ -42,7 +51,11 @@ export class ObpClient {
     this.pool = new Pool(origin);
   }
 
-  async send({ method, path, headers, body, timeoutMs, maxBytes }: ObpRequest): Promise<ObpResponse> {
+  async send(request: ObpRequest): Promise<ObpResponse> {
+    return joined(await this.sendForChunks(request));
+  }
+
+  async sendForChunks({ method, path, headers, body, timeoutMs, maxBytes }: ObpRequest): Promise<ChunkedResponse> {
     const response = await this.pool.request({
       method,
       path,
@@ -61,7 +74,7 @@ export class ObpClient {
     return {
       status: response.statusCode,
       headers: linesOf(response.headers as unknown as string[]),
-      body: Buffer.concat(chunks),
+      chunks,
     };
   }
 

@@ -1,7 +1,14 @@
 import { z } from "zod";
 import { MINUTE, SECOND } from "../policy/periods.js";
 import { parseJson } from "./json.js";
-import { asHeaderBytes, ObpClient, type ObpResponse } from "./obp-client.js";
+import {
+  asHeaderBytes,
+  type ChunkedResponse,
+  joined,
+  ObpClient,
+  type ObpRequest,
+  type ObpResponse,
+} from "./obp-client.js";
 
 export type SyncCredential =
   | {
@@ -18,6 +25,8 @@ const PAUSE_AFTER_REJECTION_MS = MINUTE.ms;
 
 const directLoginAnswer = z.object({ token: z.string().min(1) });
 const oauth2Answer = z.object({ access_token: z.string().min(1), expires_in: z.coerce.number().positive().optional() });
+
+type AnswerLimits = Pick<ObpRequest, "timeoutMs" | "maxBytes">;
 
 interface Token {
   readonly header: readonly [string, string];
@@ -46,9 +55,13 @@ export class SyncSession {
     return this.token;
   }
 
-  async get(path: string, limits: { timeoutMs: number; maxBytes: number }): Promise<ObpResponse> {
-    const send = async (): Promise<ObpResponse> =>
-      this.obp.send({ method: "GET", path, headers: (await this.open()).header, ...limits });
+  async get(path: string, limits: AnswerLimits): Promise<ObpResponse> {
+    return joined(await this.getChunks(path, limits));
+  }
+
+  async getChunks(path: string, limits: AnswerLimits): Promise<ChunkedResponse> {
+    const send = async (): Promise<ChunkedResponse> =>
+      this.obp.sendForChunks({ method: "GET", path, headers: (await this.open()).header, ...limits });
     const response = await send();
     if (response.status !== 401) return response;
     this.token = undefined;

@@ -40,7 +40,7 @@ export async function explain(
   };
   const ignore = (): void => undefined;
   const dryWorld = { ...world, stores: new FailOpenStores(counters, readOnly(stores.marks), ignore), identities };
-  const observer = { failedOpen: ignore, tripped: ignore };
+  const observer = { failedOpen: ignore, trippedInShadow: ignore };
   const verdict = await new Pipeline({ ...policy.rules, mode: "enforce" }, { ...dryWorld, observer }).decide(call);
   // A limit of 0 is decided without its counter.
   if (verdict.kind === "refused" && verdict.retryAfterMs === undefined)

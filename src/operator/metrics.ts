@@ -1,50 +1,49 @@
-import { Counter, Registry } from "prom-client";
+import { Registry } from "prom-client";
 import { FAIL_OPEN_CAUSES } from "../policy/observer.js";
-import { LIMITERS } from "../policy/verdict.js";
+import { CallCounts, counts, type Described, Latency, type Reading, readGauge } from "./instruments.js";
 
-/** Every label has a fixed set of values, so no traffic can add a series. */
+/** A label's values are fixed or come from the settings, so no traffic can add a series. */
 export class Metrics {
   readonly registry = new Registry();
-  readonly allowed = this.counts(
-    "allowed_total",
-    "Calls allowed, by the limiter that has the last word",
-    "limiter",
-    LIMITERS,
+  readonly allowed = new CallCounts(
+    this.named("allowed_total", "Calls allowed, by the limiter that had the last word"),
   );
-  readonly refused = this.counts("refused_total", "Calls refused", "limiter", LIMITERS);
-  readonly shadowTrips = this.counts("shadow_trips_total", "Calls that enforce mode would refuse", "limiter", LIMITERS);
-  readonly failOpens = this.counts("fail_opens_total", "Checks that were skipped", "cause", FAIL_OPEN_CAUSES);
-  readonly lookUps = this.counts("look_ups_total", "Credentials sent to OBP", "result", [
+  readonly refused = new CallCounts(this.named("refused_total", "Calls refused"));
+  readonly shadowTrips = new CallCounts(this.named("shadow_trips_total", "Calls that enforce mode would refuse"));
+  readonly nearLimit = new CallCounts(this.named("near_limit_total", "Calls allowed with 80% of a window used"));
+  readonly failOpens = counts(this.named("fail_opens_total", "Checks that were skipped"), "cause", FAIL_OPEN_CAUSES);
+  readonly lookUps = counts(this.named("look_ups_total", "Credentials sent to OBP"), "result", [
     "consumer",
     "failed",
     "unknown",
   ]);
-  readonly reloads = this.counts("reloads_total", "Reloads of settings and routes", "result", ["applied", "failed"]);
-  readonly ignoredHeaders = this.counts(
-    "ignored_headers_total",
-    "Requests with a header that was not believed",
+  readonly reloads = counts(this.named("reloads_total", "Reloads of settings and routes"), "result", [
+    "applied",
+    "failed",
+  ]);
+  readonly ignoredHeaders = counts(
+    this.named("ignored_headers_total", "Requests with a header that was not believed"),
     "header",
     ["certificate", "forwarded_address"],
   );
+  readonly checkLatency = new Latency(this.named("check_duration_seconds", "From reading a Check to its verdict"));
+  readonly redisLatency = new Latency(
+    this.named("redis_duration_seconds", "From sending Redis a command to its reply"),
+  );
 
-  /** Plain numbers that are read at a scrape, since prom-client's own `inc` is too slow for Check. */
-  private counts<const Value extends string>(
-    name: string,
-    help: string,
-    label: string,
-    values: readonly Value[],
-  ): Record<Value, number> {
-    const counts = Object.fromEntries(values.map((value) => [value, 0])) as Record<Value, number>;
-    new Counter({
-      name: `obp_limiter_${name}`,
-      help,
-      labelNames: [label],
-      registers: [this.registry],
-      collect(): void {
-        this.reset();
-        for (const value of values) this.inc({ [label]: value }, counts[value]);
-      },
-    });
-    return counts;
+  /** Their series start at 0, so that a scope's first refusal shows as an increase. */
+  addScopes(scopes: Iterable<string>): void {
+    for (const scope of scopes) {
+      for (const calls of [this.allowed, this.refused, this.shadowTrips, this.nearLimit])
+        calls.count("self_service", scope, 0);
+    }
+  }
+
+  gauge(name: string, help: string, labels: string[], read: () => readonly Reading[]): void {
+    readGauge(this.named(name, help), labels, read);
+  }
+
+  private named(name: string, help: string): Described {
+    return { name: `obp_limiter_${name}`, help, registers: [this.registry] };
   }
 }

@@ -1,6 +1,8 @@
 import type { Logger } from "pino";
 import type { CheckObserver } from "../envoy/check.js";
-import type { Enforcement, FailOpenCause, Observer } from "../policy/observer.js";
+import type { Call } from "../policy/call.js";
+import { isNearLimit } from "../policy/counting.js";
+import type { FailOpenCause, Observer } from "../policy/observer.js";
 import { MINUTE } from "../policy/periods.js";
 import type { Refused, Verdict } from "../policy/verdict.js";
 import type { Metrics } from "./metrics.js";
@@ -17,13 +19,18 @@ export class Reporter implements Observer, CheckObserver {
     private readonly log: Logger,
   ) {}
 
-  decided({ kind, limiter }: Verdict): void {
-    this.metrics[kind][limiter]++;
+  decided(call: Call, verdict: Verdict, tookMs: number): void {
+    const { metrics } = this;
+    const { limiter } = verdict;
+    metrics.checkLatency.observe(tookMs);
+    metrics[verdict.kind].count(limiter, call.route.scope);
+    if (verdict.kind === "refused") this.trips.tripped(verdict, "enforce");
+    else if (verdict.usages?.some(isNearLimit)) metrics.nearLimit.count(limiter, call.route.scope);
   }
 
-  tripped(refusal: Refused, mode: Enforcement): void {
-    if (mode === "shadow") this.metrics.shadowTrips[refusal.limiter]++;
-    this.trips.tripped(refusal, mode);
+  trippedInShadow(refusal: Refused): void {
+    this.metrics.shadowTrips.count(refusal.limiter, refusal.scope);
+    this.trips.tripped(refusal, "shadow");
   }
 
   failedOpen(cause: FailOpenCause): void {

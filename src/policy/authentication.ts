@@ -3,7 +3,7 @@ import type { Call } from "./call.js";
 import { limitedQuotaOf, type Quota } from "./counting.js";
 import type { FailOpenStores } from "./fail-open-stores.js";
 import { authenticationMessage } from "./messages.js";
-import type { Enforcement, Observer } from "./observer.js";
+import { type Enforcement, type Observer, tripInShadow } from "./observer.js";
 import { type Refused, refused, UNTOUCHED, type Verdict } from "./verdict.js";
 
 export interface AuthenticationRules {
@@ -40,7 +40,7 @@ export class AuthenticationLimiter {
     ];
     const verdict = await countAttempt(this.stores, "auth", charges, authenticationMessage);
     if (this.rules.mode === "enforce") return verdict;
-    if (verdict.kind === "refused") this.observer.tripped(verdict, "shadow");
+    if (verdict.kind === "refused") tripInShadow(call, verdict, this.observer);
     return UNTOUCHED;
   }
 

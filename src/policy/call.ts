@@ -1,3 +1,6 @@
+import type { Identity } from "./identity.js";
+import type { Refused } from "./verdict.js";
+
 /** One request, as the limiters need to know it. */
 export interface Call {
   readonly route: Route;
@@ -9,6 +12,19 @@ export interface Call {
   readonly account: string | undefined;
   /** The signal channel that the call publishes to or deletes, when its name could be read. */
   readonly channel: string | undefined;
+  readonly findings: Findings;
+}
+
+/** What the limiters learn on the way to a verdict, for the access log and the reports. */
+export interface Findings {
+  /** Absent when no limiter needed to know. */
+  caller: Identity | undefined;
+  /** A refusal that shadow mode did not carry out. */
+  shadowTrip: Refused | undefined;
+}
+
+export function noFindings(): Findings {
+  return { caller: undefined, shadowTrip: undefined };
 }
 
 export const LOGINS = ["direct_login", "siwe", "verify_credentials"] as const;

@@ -73,6 +73,11 @@ export function isFull(usage: Usage): boolean {
   return isLimited(usage) && usage.count >= usage.window.limit;
 }
 
+/** Four fifths of the limit are used. */
+export function isNearLimit(usage: Usage): boolean {
+  return isLimited(usage) && usage.count >= usage.window.limit * 0.8;
+}
+
 export function remaining(usage: Usage): number {
   return Math.max(0, usage.window.limit - usage.count);
 }

@@ -4,8 +4,8 @@ import { ConsumerQuota, type ConsumerRules, type Records } from "./consumer-quot
 import type { FailOpenStores } from "./fail-open-stores.js";
 import { Identification, type IdentityRules } from "./identification.js";
 import type { Identities, Identity } from "./identity.js";
-import type { Enforcement, Observer } from "./observer.js";
-import { checkPenalty, type Penalties } from "./penalty.js";
+import { type Enforcement, type Observer, tripInShadow } from "./observer.js";
+import { checkPenalty, type Penalties, type Penalty } from "./penalty.js";
 import { SelfServiceLimiter, type SelfServiceRules } from "./self-service.js";
 import { SignalChannels } from "./signal-channels.js";
 import { UNTOUCHED, type Verdict } from "./verdict.js";
@@ -49,22 +49,25 @@ export class Pipeline {
     this.quota = new ConsumerQuota(rules.consumer, records, stores, observer, now);
   }
 
-  async decide(call: Call): Promise<Verdict> {
-    const { mode } = this.rules;
-    if (mode === "off") return UNTOUCHED;
-    const { penalties, stores, observer, now } = this.world;
-    const startedAt = now();
-
+  /** Outside enforce mode, only a penalty refuses. */
+  decide(call: Call): Promise<Verdict> {
+    const { penalties, now } = this.world;
     const penalty = call.client && !call.route.managesPenalties ? penalties.on(call.client.address) : undefined;
-    const penalised = penalty && (await checkPenalty(stores, penalty));
-    if (penalised) {
-      observer.tripped(penalised, "enforce");
-      return penalised;
-    }
+    return penalty === undefined ? this.limitInMode(call, now()) : this.limitPenalised(call, penalty, now());
+  }
 
-    const verdict = await this.limit(call, startedAt);
-    if (verdict.kind === "refused") observer.tripped(verdict, mode);
-    return mode === "enforce" ? verdict : UNTOUCHED;
+  private async limitPenalised(call: Call, penalty: Penalty, startedAt: number): Promise<Verdict> {
+    return (await checkPenalty(this.world.stores, penalty)) ?? this.limitInMode(call, startedAt);
+  }
+
+  private limitInMode(call: Call, startedAt: number): Promise<Verdict> {
+    const deciding = this.limit(call, startedAt);
+    if (this.rules.mode === "enforce") return deciding;
+    return deciding.then((verdict) => {
+      if (verdict.kind === "allowed") return verdict;
+      tripInShadow(call, verdict, this.world.observer);
+      return UNTOUCHED;
+    });
   }
 
   private limit(call: Call, startedAt: number): Promise<Verdict> {
@@ -99,7 +102,9 @@ export class Pipeline {
 
   private async consumerOf(call: Call, startedAt: number): Promise<string | undefined> {
     const { identity } = await this.identification.find(call, startedAt);
-    return identity.kind === "consumer" ? identity.consumerId : undefined;
+    if (identity.kind !== "consumer") return undefined;
+    call.findings.caller = identity;
+    return identity.consumerId;
   }
 
   private limitCaller(call: Call, startedAt: number): Promise<Verdict> {
@@ -118,6 +123,7 @@ export class Pipeline {
   }
 
   private limitIdentified(call: Call, identity: Identity): Promise<Verdict> {
+    call.findings.caller = identity;
     // Nearly every call, so it is spared an async function's allocations.
     const quotaAlone = identity.kind !== "failed" && call.channel === undefined && this.hasQuota(call);
     return quotaAlone ? this.quota.check(call, identity) : this.limitInFull(call, identity);

@@ -3,7 +3,7 @@ import type { Call } from "./call.js";
 import { limitedQuotaOf, type Quota } from "./counting.js";
 import type { FailOpenStores } from "./fail-open-stores.js";
 import { selfServiceMessage, selfServiceWarning } from "./messages.js";
-import type { Enforcement, Observer } from "./observer.js";
+import { type Enforcement, type Observer, tripInShadow } from "./observer.js";
 import { allowed, UNTOUCHED, type Verdict } from "./verdict.js";
 
 export interface ScopeRules {
@@ -37,7 +37,8 @@ export class SelfServiceLimiter {
   }
 
   /** `consumerId` stands in for the address of a call that has none. */
-  async check({ client }: Call, scope: string, consumerId: string | undefined): Promise<Verdict> {
+  async check(call: Call, scope: string, consumerId: string | undefined): Promise<Verdict> {
+    const { client } = call;
     const limits = this.scopes.get(scope);
     if (limits === undefined) return UNTOUCHED;
     const caller = client ? `address:${client.group}` : consumerId && `consumer:${consumerId}`;
@@ -51,7 +52,7 @@ export class SelfServiceLimiter {
     if (verdict.kind === "allowed") return verdict;
     const refusal = { ...verdict, scope };
     if (limits.mode === "enforce") return refusal;
-    this.observer.tripped(refusal, "shadow");
+    tripInShadow(call, refusal, this.observer);
     const warning = selfServiceWarning(scope, refusal.shown.window, this.rules.announcedFrom);
     return { ...allowed("self_service", refusal.usages, refusal.shown), warning };
   }

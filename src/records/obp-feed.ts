@@ -1,6 +1,7 @@
-import { hash } from "node:crypto";
+import { createHash } from "node:crypto";
 import { z } from "zod";
 import { parseJson, stringField } from "../obp/json.js";
+import { joined } from "../obp/obp-client.js";
 import { describeAnswer, type SyncSession } from "../obp/sync-session.js";
 import { MINUTE } from "../policy/periods.js";
 import { forEachInTurns } from "../timing/in-turns.js";
@@ -26,13 +27,15 @@ export class ObpFeed {
 
   /** Rejects unless the answer is whole, since a record's absence from it deletes the record. */
   async fetch(): Promise<Feed> {
-    const response = await this.session.get(FEED_PATH, FEED_LIMITS);
+    const response = await this.session.getChunks(FEED_PATH, FEED_LIMITS);
     if (response.status !== 200) {
       const hint = response.status === 403 ? "; the sync user needs the Role CanReadCallLimits" : "";
-      throw new Error(`GET ${FEED_PATH} gave ${describeAnswer(response)}${hint}`);
+      throw new Error(`GET ${FEED_PATH} gave ${describeAnswer(joined(response))}${hint}`);
     }
-    const digest = hash("sha256", response.body);
-    if (digest !== this.last?.digest) this.last = { digest, feed: await this.read(response.body.toString()) };
+    const hash = createHash("sha256");
+    await forEachInTurns(response.chunks, (chunk) => hash.update(chunk));
+    const digest = hash.digest("hex");
+    if (digest !== this.last?.digest) this.last = { digest, feed: await this.read(joined(response).body.toString()) };
     return this.last.feed;
   }
 

@@ -1,5 +1,5 @@
 import type { Records } from "../policy/consumer-quota.js";
-import { forEachInTurns } from "../timing/in-turns.js";
+import { forEachInTurns, inTurns } from "../timing/in-turns.js";
 import type { StoredRecord } from "./stored-record.js";
 
 const NO_RECORDS: readonly StoredRecord[] = [];
@@ -23,16 +23,14 @@ export class RecordView implements Records {
   loaded = false;
   private readonly documents = new Map<string, StoredRecord>();
   private readonly byId = new Map<string, readonly Copy[]>();
-  private readonly byConsumer = new Map<string, { records: Set<StoredRecord>; list: StoredRecord[] | undefined }>();
+  private readonly byConsumer = new Map<string, readonly StoredRecord[]>();
+  /** The Consumers that the current step of `apply` has touched, so that each list is made anew only once. */
+  private readonly edited = new Map<string, Set<StoredRecord>>();
 
   constructor(private readonly onDuplicate: (ignored: StoredRecord) => void) {}
 
   of(consumerId: string): readonly StoredRecord[] | undefined {
-    if (!this.loaded) return undefined;
-    const consumer = this.byConsumer.get(consumerId);
-    if (consumer === undefined) return NO_RECORDS;
-    consumer.list ??= [...consumer.records];
-    return consumer.list;
+    return this.loaded ? (this.byConsumer.get(consumerId) ?? NO_RECORDS) : undefined;
   }
 
   /** By key, duplicates included. */
@@ -57,9 +55,14 @@ export class RecordView implements Records {
       const consumerId = (change.after ?? change.before)?.consumerId;
       if (steps.get(consumerId)?.push(change) === undefined) steps.set(consumerId, [change]);
     });
-    await forEachInTurns(steps.values(), (step) => {
-      for (const { key, after } of step) this.put(key, after);
-    });
+    for await (const slice of inTurns(steps.values())) {
+      for (const { key, after } of slice.flat()) this.put(key, after);
+      for (const [consumerId, records] of this.edited) {
+        if (records.size === 0) this.byConsumer.delete(consumerId);
+        else this.byConsumer.set(consumerId, [...records]);
+      }
+      this.edited.clear();
+    }
   }
 
   private put(key: string, record: StoredRecord | undefined): void {
@@ -84,15 +87,14 @@ export class RecordView implements Records {
     const after = copies[0]?.record;
     if (after === undefined) this.byId.delete(id);
     else this.byId.set(id, copies);
-    if (before !== undefined) this.editConsumer(before.consumerId, (records) => records.delete(before));
-    if (after !== undefined) this.editConsumer(after.consumerId, (records) => records.add(after));
+    if (before !== undefined) this.editing(before.consumerId).delete(before);
+    if (after !== undefined) this.editing(after.consumerId).add(after);
   }
 
-  private editConsumer(consumerId: string, edit: (records: Set<StoredRecord>) => void): void {
-    const records = this.byConsumer.get(consumerId)?.records ?? new Set();
-    edit(records);
-    if (records.size === 0) this.byConsumer.delete(consumerId);
-    else this.byConsumer.set(consumerId, { records, list: undefined });
+  private editing(consumerId: string): Set<StoredRecord> {
+    const records = this.edited.get(consumerId) ?? new Set(this.byConsumer.get(consumerId));
+    this.edited.set(consumerId, records);
+    return records;
   }
 }
 

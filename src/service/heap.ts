@@ -6,5 +6,5 @@ export function tuneHeap(): void {
   // all later ones straight into the old heap. Each then keeps its whole request alive until a full collection.
   setFlagsFromString("--no-allocation-site-pretenuring");
   // On a large machine V8 lets the heap reach four times what is alive. Collecting sooner costs little CPU.
-  setFlagsFromString("--heap-growing-percent=50");
+  setFlagsFromString("--heap-growing-percent=30");
 }

@@ -8,9 +8,11 @@ import type { Metrics } from "../operator/metrics.js";
 import { Pipeline, type World } from "../policy/pipeline.js";
 import { RouteTable } from "../routes/route-table.js";
 
-export function policyOf(config: Config, world: World, ignoredHeaders: Metrics["ignoredHeaders"]): Policy {
+export function policyOf(config: Config, world: World, metrics: Metrics): Policy {
   const { settings, routes } = config;
+  const { ignoredHeaders } = metrics;
   const rules = rulesOf(config);
+  metrics.addScopes(config.scopes.keys());
   const reader = new CallReader(
     new RouteTable(routes),
     new ClientAddresses(addressSettingsOf(settings), () => ignoredHeaders.forwarded_address++),

@@ -6,8 +6,8 @@ import { SharedAnswers } from "../caller/shared-answers.js";
 import type { Config } from "../config/config.js";
 import { needsRestart, type Settings } from "../config/schema.js";
 import { check, type Policy } from "../envoy/check.js";
+import type { CheckRequest, CheckResponse } from "../envoy/check-codec.js";
 import type { Checker } from "../envoy/unary-adapter.js";
-import type { CheckRequest, CheckResponse } from "../gen/static/envoy/service/auth/v3/check.js";
 import { ObpClient } from "../obp/obp-client.js";
 import { type Audit, auditTo } from "../operator/audit.js";
 import { Metrics } from "../operator/metrics.js";
@@ -65,7 +65,7 @@ export class Replica implements Checker {
       observer: this.reporter,
       now,
     };
-    this.policy = policyOf(config, this.world, metrics.ignoredHeaders);
+    this.policy = policyOf(config, this.world, metrics);
 
     this.records.start(() => this.policy.rules.mode !== "off", stop);
     const probe = async (): Promise<void> => (this.needsObp() ? this.probe.run() : undefined);
@@ -85,7 +85,7 @@ export class Replica implements Checker {
     const inUse = Object.entries(this.config.settings).filter(([name]) => needsRestart(name));
     const rules = Object.entries(config.settings).filter(([name]) => !needsRestart(name));
     this.config = { ...config, settings: Object.fromEntries([...rules, ...inUse]) as Settings };
-    this.policy = policyOf(this.config, this.world, this.metrics.ignoredHeaders);
+    this.policy = policyOf(this.config, this.world, this.metrics);
   }
 
   /** Why the replica is not ready. Once it has been, no outage makes it unready again. */
