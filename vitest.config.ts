@@ -3,6 +3,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    exclude: ["test/soak/**"],
     globalSetup: "test/harness/global-setup.ts",
     // Most of a test's time goes in waiting for programs, so two files at once suit even two cores.
     maxWorkers: 2,

@@ -48,6 +48,24 @@ static_resources:
                         forward_reason_phrase: true
                         formatter_type_on_envoy_headers: PROPER_CASE
 
+                # The path has no query, which can hold a credential. `obp-limiter replay` reads these lines.
+                access_log:
+                  - name: access
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        json_format:
+                          time: "%START_TIME%"
+                          method: "%REQ(:METHOD)%"
+                          path: "%PATH(NQ:PATH)%"
+                          status: "%RESPONSE_CODE%"
+                          flags: "%RESPONSE_FLAGS%"
+                          duration_ms: "%DURATION%"
+                          peer: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
+                          forwarded_for: "%REQ(X-FORWARDED-FOR)%"
+                          request_id: "%REQ(X-REQUEST-ID)%"
+                          limiter: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz)%"
+
                 request_headers_timeout: 60s
                 stream_idle_timeout: 3600s
 
@@ -131,6 +149,26 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
                       suppress_envoy_headers: true
 
+    # For probes and Prometheus. The rest of the admin interface, which can stop Envoy, stays on loopback.
+    - name: stats
+      address: { socket_address: { address: 0.0.0.0, port_value: 9902 } }
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: stats
+                route_config:
+                  virtual_hosts:
+                    - name: stats
+                      domains: ["*"]
+                      routes:
+                        - { match: { path: /ready }, route: { cluster: admin } }
+                        - { match: { path: /stats/prometheus }, route: { cluster: admin } }
+                http_filters:
+                  - name: envoy.filters.http.router
+                    typed_config: { "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router }
+
   clusters:
     - name: limiter
       cluster_type: &dns
@@ -204,3 +242,10 @@ static_resources:
               - endpoint: { address: { socket_address: { address: obp-api, port_value: 50051 } } }
       typed_extension_protocol_options: *http2
       circuit_breakers: *out_of_reach
+
+    - name: admin
+      load_assignment:
+        cluster_name: admin
+        endpoints:
+          - lb_endpoints:
+              - endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: 9901 } } }

@@ -5,7 +5,8 @@ import type { Credential } from "../policy/call.js";
 import type { Identities, Identity, Inquiry } from "../policy/identity.js";
 import type { Refused } from "../policy/verdict.js";
 import { withDeadline } from "../timing/deadline.js";
-import type { IdentityEndpoint } from "./identity-endpoint.js";
+import type { Answer, IdentityEndpoint } from "./identity-endpoint.js";
+import type { OAuth2Clients } from "./oauth2-clients.js";
 import { prolong, type Remembered, remember } from "./remembered.js";
 import type { SharedAnswers } from "./shared-answers.js";
 
@@ -25,6 +26,8 @@ interface Search {
   /** When the last of those calls stops waiting. A look-up that has not begun by then is dropped. */
   wantedUntil: number;
   queued: boolean;
+  /** Set once the credential has been verified as a token of this OAuth2 client. */
+  client?: Credential | undefined;
 }
 
 /** Undefined: OBP gave no answer. */
@@ -45,6 +48,7 @@ export class KnownIdentities implements Identities {
   constructor(
     private readonly endpoint: IdentityEndpoint,
     private readonly shared: SharedAnswers,
+    private readonly oauth2: OAuth2Clients,
     private readonly now: () => number,
   ) {}
 
@@ -79,28 +83,30 @@ export class KnownIdentities implements Identities {
     if (outcome?.kind === "refused" && search.inquiry.address !== inquiry.address) {
       return this.search(credential, { ...inquiry, waitMs: deadline - this.now() });
     }
-    return outcome ?? this.stale(credential) ?? { kind: "unknown", queued: search.queued };
+    return outcome ?? this.stale(credential) ?? this.stale(search.client) ?? { kind: "unknown", queued: search.queued };
   }
 
   private begin(credential: Credential, inquiry: Inquiry): { search: Search; outcome: Promise<Outcome> } | undefined {
     if (this.searches.size >= MAX_SEARCHES) return undefined;
-    const search = { credential, inquiry, wantedUntil: 0, queued: false };
+    const search: Search = { credential, inquiry, wantedUntil: 0, queued: false };
     const running = { search, outcome: this.run(search).finally(() => this.searches.delete(credential.key)) };
     this.searches.set(credential.key, running);
     return running;
   }
 
   private async run(search: Search): Promise<Outcome> {
-    const recalled = await this.recall(search.credential);
+    search.client = await this.oauth2.clientOf(search.credential);
+    const recalled = (await this.recallByClient(search)) ?? (await this.recall(search.credential));
     if (recalled !== undefined) return recalled;
     search.queued = this.lookUps.activeCount >= MAX_LOOK_UPS;
     return this.lookUps(() => this.ask(search));
   }
 
   private async ask(search: Search): Promise<Outcome> {
-    const { credential, inquiry } = search;
+    const { credential, client, inquiry } = search;
     // A credential that has named a Consumer keeps working, whatever else its address has sent.
-    const veto = this.consumers.has(credential.key) ? undefined : await inquiry.veto();
+    const isKnown = this.consumers.has(credential.key) || (client !== undefined && this.consumers.has(client.key));
+    const veto = isKnown ? undefined : await inquiry.veto();
     if (veto !== undefined) return veto;
     while (this.now() < search.wantedUntil) {
       // The turn first: a replica stores its answer before it ends its turn.
@@ -116,20 +122,36 @@ export class KnownIdentities implements Identities {
     return undefined;
   }
 
-  private async lookUp({ credential, inquiry }: Search): Promise<Outcome> {
+  private async lookUp({ credential, client, inquiry }: Search): Promise<Outcome> {
     const answer = await this.endpoint.lookUp(credential.headers, inquiry.address);
     if (answer === undefined) return undefined;
+    await Promise.all([
+      // Only a credential that has stayed in use is worth an hour of Redis's memory. A gateway mints one for each call.
+      this.share(credential, answer, this.consumers.has(credential.key) ? "staleUntil" : "freshUntil"),
+      // Never a failure: one bad token must not make all of its client's tokens anonymous.
+      client && answer.kind === "consumer" && this.share(client, answer, "staleUntil"),
+      inquiry.lookedUp(answer),
+    ]);
+    return answer;
+  }
+
+  private share(credential: Credential, answer: Answer, until: "freshUntil" | "staleUntil"): Promise<void> {
     const now = this.now();
     const remembered = remember(answer, credential, now);
-    // Only a credential that has stayed in use is worth an hour of Redis's memory. A gateway mints one for each call.
-    const sharedUntil = this.consumers.has(credential.key) ? remembered.staleUntil : remembered.freshUntil;
     this.keep(credential, remembered);
-    await Promise.all([this.shared.set(credential, remembered, sharedUntil - now), inquiry.lookedUp(answer)]);
+    return this.shared.set(credential, remembered, remembered[until] - now);
+  }
+
+  private async recallByClient({ credential, client }: Search): Promise<Answer | undefined> {
+    if (client === undefined) return undefined;
+    const remembered = this.consumers.get(client.key);
+    const answer = remembered && this.now() < remembered.renewAt ? remembered.answer : await this.recall(client);
+    if (answer !== undefined) this.keep(credential, remember(answer, credential, this.now()));
     return answer;
   }
 
   /** The fleet's answer, unless it is due for renewal. An older one is still kept, in case OBP gives none. */
-  private async recall(credential: Credential): Promise<Identity | undefined> {
+  private async recall(credential: Credential): Promise<Answer | undefined> {
     const remembered = await this.shared.get(credential);
     if (remembered === undefined) return undefined;
     const current = this.now() < remembered.renewAt;
@@ -137,7 +159,8 @@ export class KnownIdentities implements Identities {
     return current ? remembered.answer : undefined;
   }
 
-  private stale(credential: Credential): Identity | undefined {
+  private stale(credential: Credential | undefined): Identity | undefined {
+    if (credential === undefined) return undefined;
     const remembered = this.consumers.get(credential.key);
     if (remembered === undefined || this.now() >= remembered.staleUntil) return undefined;
     this.consumers.set(credential.key, prolong(remembered, this.now()));

@@ -1,6 +1,7 @@
 import { type DescMessage, type MessageShape, toJson } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
+import { readText } from "../config/text-file.js";
 import { OperatorService } from "../gen/obp/limiter/v1/operator_pb.js";
 import { CommandError, EXIT } from "./exit-codes.js";
 import { printJson } from "./output.js";
@@ -8,6 +9,7 @@ import { printJson } from "./output.js";
 export interface ClientOptions {
   readonly url?: string;
   readonly token?: string;
+  readonly caFile?: string;
   readonly config?: string;
   readonly json?: boolean;
 }
@@ -45,6 +47,7 @@ export async function withOperator<T>(options: ClientOptions, work: (operator: O
   const transport = createConnectTransport({
     baseUrl,
     httpVersion: "1.1",
+    nodeOptions: { ca: options.caFile === undefined ? undefined : readText(options.caFile) },
     interceptors: [authorise],
     defaultTimeoutMs: TIMEOUT_MS,
     acceptCompression: [],
@@ -77,9 +80,11 @@ export function show<Schema extends DescMessage>(
 async function operatorUrl({ url, config }: ClientOptions): Promise<string> {
   if (url) return /^https?:\/\//.test(url) ? url : `http://${url}`;
   if (config === undefined) return "http://127.0.0.1:8082";
-  const [{ loadConfig }, { addressText, reachable }] = await Promise.all([
+  const [{ loadConfig }, { addressText, reachable }, { hasTls }] = await Promise.all([
     import("../config/config.js"),
     import("../config/values.js"),
+    import("../config/tls-files.js"),
   ]);
-  return `http://${addressText(reachable(loadConfig({ file: config, environment: process.env }).settings["operator.listen"]))}`;
+  const { settings } = loadConfig({ file: config, environment: process.env });
+  return `${hasTls(settings, "operator") ? "https" : "http"}://${addressText(reachable(settings["operator.listen"]))}`;
 }

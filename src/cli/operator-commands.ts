@@ -151,6 +151,7 @@ function read(parent: Command, name: string, description: string, ...examples: s
     .optionsGroup("Connection and output:")
     .addOption(new Option("--url <url>", "the operator API (default: http://127.0.0.1:8082)").env("OBP_LIMITER_URL"))
     .addOption(new Option("--token <token>", "one of operator.tokens").env("OBP_LIMITER_TOKEN"))
+    .addOption(new Option("--ca-file <file>", "the authority of its TLS certificate").env("OBP_LIMITER_CA_FILE"))
     .option("--config <file>", "settings to take operator.listen from")
     .option("--json", "print JSON")
     .optionsGroup("Options:");

@@ -21,6 +21,8 @@ export async function serve(options: { config?: string; embedded?: boolean }): P
     () => undefined,
   );
   await whenAborted(stop);
+  // Someone who presses Ctrl-C has no traffic to hand over.
+  if (stop.reason === "SIGTERM") await service.drain();
   await service.close();
   log.info({ event: "stopped" }, "stopped");
 }

@@ -1,7 +1,10 @@
-/** Aborted by SIGINT or SIGTERM. Later ones are ignored, since npm passes on a Ctrl-C that we have had already. */
+/**
+ * Aborted by SIGINT or SIGTERM, with its name as the reason.
+ * Later ones are ignored, since npm passes on a Ctrl-C that we have had already.
+ */
 export function stopSignal(): AbortSignal {
   const controller = new AbortController();
-  process.on("SIGINT", () => controller.abort()).on("SIGTERM", () => controller.abort());
+  for (const name of ["SIGINT", "SIGTERM"]) process.on(name, () => controller.abort(name));
   return controller.signal;
 }
 

@@ -3,6 +3,7 @@ import { ConfigWatcher } from "../config/config-watcher.js";
 import { InputError } from "../config/problems.js";
 import { faultsInOperatorAccess, faultsInSyncCredential, syncCredentialOf } from "../config/requirements.js";
 import { SETTING_NAMES, type Settings } from "../config/schema.js";
+import { obpAuthorities } from "../config/tls-files.js";
 import { addressText, origin } from "../config/values.js";
 import { localEnvoyConfig } from "../local/envoy-config.js";
 import { EnvoyProcess } from "../local/envoy-process.js";
@@ -21,6 +22,9 @@ interface UpOptions {
   readonly port: number;
   readonly config?: string;
 }
+
+/** Everything is on loopback, and Envoy has the shipped config. */
+const NO_TLS = { "tls.listeners": [] };
 
 export async function up(options: UpOptions): Promise<void> {
   const stop = stopSignal();
@@ -44,7 +48,12 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   const sample = namedObp === undefined ? await new SampleObp().start() : undefined;
   if (sample) started.push(() => sample.stop());
   const obpUrl = namedObp ?? sample?.url ?? "";
-  const settings = { ...withFreePorts(config), "obp.url": obpUrl, ...(sample && fillShowcase(sample.directory)) };
+  const settings = {
+    ...withFreePorts(config),
+    "obp.url": obpUrl,
+    ...NO_TLS,
+    ...(sample && fillShowcase(sample.directory)),
+  };
   print(...describe(settings, sample !== undefined));
 
   const log = createLog(config.given.has("log.level") ? settings["log.level"] : "warn");
@@ -59,7 +68,13 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   const limiters = [service.addresses];
   const envoy = new EnvoyProcess(
     program,
-    localEnvoyConfig({ port: options.port, limiters, obpUrl, obpGrpcPort: sample?.grpcPort }),
+    localEnvoyConfig({
+      port: options.port,
+      limiters,
+      obpUrl,
+      obpGrpcPort: sample?.grpcPort,
+      obpAuthorities: obpAuthorities(settings),
+    }),
   );
   started.push(() => envoy.stop());
   await envoy.listening(stop).catch(({ message }: Error) => {

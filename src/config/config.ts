@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import type { z } from "zod";
 import { hiddenRoutes } from "../routes/hidden-routes.js";
 import { BUILTIN, isUsers, PENALTY_ENDPOINTS, routeText, type TableRoute } from "../routes/route-table.js";
+import { contradictions } from "./contradictions.js";
 import { type Environment, type Given, givenInEnvironment, givenInFile } from "./given-settings.js";
 import { InputError, type Problem, suggestion } from "./problems.js";
 import { readRoutesFile } from "./routes-file.js";
@@ -41,18 +42,13 @@ export function loadConfig({ file, environment }: ConfigSource, read: ReadText =
   const problems: Problem[] = [];
   const inFile = file === undefined ? new Map<string, Given>() : givenInFile(new YamlFile(file, read(file)), problems);
   const inEnvironment = givenInEnvironment(environment, read, problems);
-  const given = new Map([...inFile, ...inEnvironment]);
+  const given = new Map([...besideFile(inFile, file), ...inEnvironment]);
   const settings = parse(settingsSchema, "", given, problems);
+  if (settings !== undefined) problems.push(...contradictions(settings, given));
 
   const named = given.get("routes_file")?.value;
-  const folder = inEnvironment.has("routes_file") ? "." : dirname(file ?? ".");
-  const routesFile = typeof named === "string" ? named.trim() : undefined;
   const problemsBefore = problems.length;
-  const routes = loadRoutes(
-    routesFile && (isAbsolute(routesFile) ? routesFile : join(folder, routesFile)),
-    read,
-    problems,
-  );
+  const routes = loadRoutes(typeof named === "string" ? named.trim() : undefined, read, problems);
   const scopes = parseScopes(routes, given, problems, problems.length === problemsBefore);
   problems.push(...hiddenByEarlier(routes));
 
@@ -60,6 +56,14 @@ export function loadConfig({ file, environment }: ConfigSource, read: ReadText =
     throw new InputError(problems.sort((a, b) => a.where.localeCompare(b.where, "en", { numeric: true })));
   }
   return { settings, scopes, routes, given, overridden: [...inEnvironment.keys()].filter((name) => inFile.has(name)) };
+}
+
+/** A path in the settings file is relative to that file. */
+function besideFile(given: ReadonlyMap<string, Given>, file = "."): [string, Given][] {
+  return Array.from(given, ([name, { value, where }]) => {
+    const path = name.endsWith("_file") && typeof value === "string" ? value.trim() : "";
+    return [name, { value: path === "" || isAbsolute(path) ? value : join(dirname(file), path), where }];
+  });
 }
 
 function parse<Schema extends z.ZodObject>(

@@ -1,8 +1,10 @@
 // Every setting, with its default. docs/settings.md describes them.
 import { z } from "zod";
+import { LISTENERS } from "./tls-files.js";
 import {
   addressRange,
   flag,
+  hostAndPort,
   limit,
   listOf,
   matching,
@@ -69,6 +71,7 @@ const RULES = {
 /** These take a restart. */
 const CONNECTIONS = {
   "obp.url": origin.optional(),
+  "obp.ca_file": text.optional(),
   "obp.sync.enabled": flag.default(true),
   "obp.sync.interval_seconds": wholeNumber(1, 86_400).default(30),
   "obp.sync.username": directLoginValue.optional(),
@@ -77,8 +80,17 @@ const CONNECTIONS = {
   "obp.sync.token_url": urlOf("http", "https").optional(),
   "obp.sync.client_id": text.optional(),
   "obp.sync.client_secret": secret.optional(),
+  "oauth2.jwk_set.url": listOf(urlOf("http", "https")).default([]),
 
   "redis.url": urlOf("redis", "rediss").optional(),
+  "redis.topology": oneOf(["standalone", "sentinel", "cluster"]).default("standalone"),
+  "redis.other_nodes": listOf(hostAndPort).default([]),
+  "redis.sentinel.name": text.optional(),
+  "redis.sentinel.username": text.optional(),
+  "redis.sentinel.password": secret.optional(),
+  "redis.ca_file": text.optional(),
+  "redis.cert_file": text.optional(),
+  "redis.key_file": text.optional(),
   "redis.key_prefix": text.default("obp-limiter:"),
   "redis.timeout_ms": wholeNumber(1, 1400).default(250),
   "mongodb.url": mongoUrl.optional(),
@@ -87,6 +99,12 @@ const CONNECTIONS = {
   "management.listen": tcpAddress.prefault("127.0.0.1:8081"),
   "operator.listen": tcpAddress.prefault("127.0.0.1:8082"),
   "metrics.listen": tcpAddress.prefault("127.0.0.1:9090"),
+  "tls.cert_file": text.optional(),
+  "tls.key_file": text.optional(),
+  "tls.client_ca_file": text.optional(),
+  "tls.listeners": listOf(oneOf(LISTENERS)).default([...LISTENERS]),
+  "grpc.max_connection_age_seconds": wholeNumber(1, 604_800).default(300),
+  "shutdown.drain_seconds": wholeNumber(0, 3600).default(5),
   "log.level": oneOf(["debug", "info", "warn", "error"]).default("info"),
 };
 
@@ -115,6 +133,7 @@ export const SECRETS: readonly string[] = [
   "obp.sync.consumer_key",
   "obp.sync.client_secret",
   "redis.url",
+  "redis.sentinel.password",
   "mongodb.url",
   "operator.tokens",
 ] satisfies SettingName[];

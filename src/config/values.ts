@@ -5,7 +5,8 @@ import { YamlFile } from "./yaml-file.js";
 
 export type Value<T> = z.ZodType<T, unknown>;
 
-export type ListenAddress = { readonly host: string; readonly port: number } | { readonly path: string };
+export type TcpAddress = { readonly host: string; readonly port: number };
+export type ListenAddress = TcpAddress | { readonly path: string };
 
 /** `read` gives undefined for text that is not `expected`. A secret is never quoted back. */
 export function readAs<T>(expected: string, read: (text: string) => T | undefined, secret = false): Value<T> {
@@ -123,13 +124,19 @@ export const operatorTokens: Value<OperatorToken[]> = z.preprocess(
 
 export const tcpAddress: Value<ListenAddress> = readAs("HOST:PORT, such as 0.0.0.0:9090", readTcpAddress);
 
+export const hostAndPort: Value<TcpAddress> = readAs(
+  "HOST:PORT, such as redis-1:6379",
+  (input) => (/\S:\d+\s*$/.test(input) ? readTcpAddress(input) : undefined),
+  true,
+);
+
 export const tcpOrUnixAddress: Value<ListenAddress> = readAs("HOST:PORT or unix:PATH", (input) => {
   const path = /^unix:(?:\/\/)?(.+)$/.exec(input.trim())?.[1];
   return path === undefined ? readTcpAddress(input) : { path };
 });
 
 /** With no host it is loopback: listening to the world takes saying so. */
-function readTcpAddress(input: string): ListenAddress | undefined {
+function readTcpAddress(input: string): TcpAddress | undefined {
   const [, ipv6, name, port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(input.trim()) ?? [];
   return Number(port) <= 65535 ? { host: ipv6 ?? (name || "127.0.0.1"), port: Number(port) } : undefined;
 }

@@ -1,65 +1,58 @@
-import { Redis } from "ioredis";
+import type { Cluster, Redis } from "ioredis";
 import type { Outage } from "../operator/outage.js";
 import { withDeadline } from "../timing/deadline.js";
+import { connectTo, type RedisLocation, type Topology } from "./redis-topology.js";
 
-export interface RedisSettings {
-  readonly url: string;
+export interface RedisSettings extends RedisLocation {
   readonly keyPrefix: string;
   readonly timeoutMs: number;
 }
 
-/** Strings in its reply come as bytes. */
+/** Its keys must share a slot. Strings in its reply come as bytes. */
 export type Script<Reply> = (keys: readonly string[], args: readonly (string | number | Buffer)[]) => Promise<Reply>;
 
-/** Longer than a command's timeout, or a slow handshake could never finish. */
-const HANDSHAKE_TIMEOUT_MS = 3000;
+/** Does what counting does, so it fails on a Redis that is full or read-only, or whose ACL is too narrow. */
+const PROBE_SCRIPT = `
+redis.call('MGET', unpack(KEYS))
+redis.call('SET', KEYS[1], '1', 'PXAT', (redis.call('TIME')[1] + 2) * 1000)
+`;
+/** Enough to land on every shard of a Cluster. */
+const PROBE_KEYS = 1000;
 
-/** One connection, on which a command is sent at most once and is answered or failed within the timeout. */
+/** A command is sent at most once, and is answered or failed within the timeout. */
 export class RedisConnection {
-  /** Resolves when the first attempt to connect has ended, either way. */
-  readonly tried: Promise<void>;
-  private readonly client: Redis;
+  readonly topology: Topology;
+  private readonly probe: Script<null>;
 
   constructor(
     private readonly settings: RedisSettings,
     readonly outage: Outage,
+    private readonly onReply: (tookMs: number) => void,
   ) {
-    this.client = new Redis(settings.url, {
-      // A command that waited for a connection, or went twice, would count a call that was answered long ago.
-      enableOfflineQueue: false,
-      autoResendUnfulfilledCommands: false,
-      maxRetriesPerRequest: 0,
-      connectTimeout: HANDSHAKE_TIMEOUT_MS,
-      disconnectTimeout: 0,
-      retryStrategy: (attempt) => Math.min(attempt * 50, 500),
-      // A demoted primary keeps its connections; the address may lead to the new one.
-      reconnectOnError: (error) => error.message.includes("READONLY"),
-    });
-    this.client.on("error", (error) => outage.began(error));
-    this.client.on("connect", () => {
-      const { stream } = this.client;
-      setTimeout(() => {
-        if (this.client.status === "connect") stream.destroy(new Error("Redis did not finish the handshake"));
-      }, HANDSHAKE_TIMEOUT_MS).unref();
-    });
-    this.tried = new Promise((resolve) => this.client.once("ready", resolve).once("close", resolve));
+    this.topology = connectTo(settings, (error) => outage.began(error));
+    this.probe = this.script("probe", PROBE_SCRIPT);
   }
 
   key(name: string): string {
     return this.settings.keyPrefix + name;
   }
 
-  /** For a command whose success does not show that Redis can count: a full or read-only one still answers reads. */
-  async run<T>(command: (client: Redis) => Promise<T>): Promise<T> {
+  /** `key` says which shard the command is for. `primary` is that shard, for a command that names no key. */
+  async run<T>(key: string, command: (client: Redis | Cluster, primary: Redis) => Promise<T>): Promise<T> {
     try {
-      if (this.client.status !== "ready") throw this.outage.error ?? new Error("the connection to Redis is closed");
-      const { stream } = this.client;
-      return await withDeadline(command(this.client), this.settings.timeoutMs, () => {
+      const primary = this.topology.primaryOf(key);
+      if (primary?.status !== "ready") throw this.outage.error ?? new Error("the connection to Redis is closed");
+      const { stream } = primary;
+      const sentAt = performance.now();
+      sendTogether(stream);
+      const reply = await withDeadline(command(this.topology.client, primary), this.settings.timeoutMs, () => {
         const error = new Error(`Redis did not answer within ${this.settings.timeoutMs} ms`);
         // The peer may have vanished without closing. Until a new connection is up, calls fail open at once.
         stream.destroy(error);
         return Promise.reject(error);
       });
+      this.onReply(performance.now() - sentAt);
+      return reply;
     } catch (error) {
       this.outage.began(error);
       throw error;
@@ -68,19 +61,39 @@ export class RedisConnection {
 
   /** ioredis sends the script's text on each new connection, and again after NOSCRIPT. */
   script<Reply>(name: string, lua: string): Script<Reply> {
-    this.client.defineCommand(name, { lua });
-    const command = Reflect.get(this.client, `${name}Buffer`) as (...args: unknown[]) => Promise<Reply>;
-    return (keys, args) => this.run((client) => command.call(client, keys.length, keys, args));
+    this.topology.client.defineCommand(name, { lua });
+    const command = Reflect.get(this.topology.client, `${name}Buffer`) as (...args: unknown[]) => Promise<Reply>;
+    return (keys, args) => this.run(keys[0] ?? "", (client) => command.call(client, keys.length, keys, args));
   }
 
-  /** Ends an outage once Redis takes a write again. */
-  async checkRecovery(): Promise<void> {
-    if (this.outage.error === undefined) return;
-    await this.run((client) => client.set(this.key("probe"), "1", "PX", 1000));
+  /** A key on each shard. */
+  shardKeys(): string[] {
+    const keys = Array.from({ length: PROBE_KEYS }, (_, at) => this.key(`probe:${at}`));
+    return [...new Map(keys.map((key) => [this.topology.primaryOf(key), key])).values()];
+  }
+
+  /** Rejects unless every shard can count, and otherwise ends any outage. */
+  async check(): Promise<void> {
+    // With a second key, so that a Cluster that was taken for a single Redis says so.
+    const other = this.settings.topology === "cluster" ? [] : [this.key("probe")];
+    await Promise.all(this.shardKeys().map((key) => this.probe([key, ...other], [])));
     this.outage.ended();
   }
 
-  close(): void {
-    this.client.disconnect();
+  async recover(): Promise<void> {
+    if (this.outage.error === undefined) return;
+    this.topology.rediscover();
+    await this.check();
   }
+
+  close(): void {
+    this.topology.client.disconnect();
+  }
+}
+
+/** One write for all the commands of this tick, of which a batch on a Cluster has one for each slot. */
+function sendTogether(stream: Redis["stream"]): void {
+  if (stream.writableCorked) return;
+  stream.cork();
+  process.nextTick(() => stream.uncork());
 }

@@ -12,16 +12,20 @@ interface Entry {
 }
 
 interface Batch {
+  /** By key. */
   readonly entries: Map<string, Entry>;
   readonly reply: Promise<Buffer>;
-  /** Sends the batch, unless it has gone already. */
   readonly send: () => void;
 }
 
-/** Calls that arrive in one turn of the event loop share a script call, and those for one subject share an entry. */
+/**
+ * Calls that arrive in one turn of the event loop share a script call, or on a Cluster one for each slot. Those for one
+ * subject share an entry in it.
+ */
 export class RedisCounters implements ResettableCounters {
   private readonly script: Script<Buffer>;
-  private open: Batch | undefined;
+  /** By slot. */
+  private open: Map<number, Batch> | undefined;
 
   constructor(private readonly redis: RedisConnection) {
     this.script = redis.script("take", TAKE_SCRIPT);
@@ -40,7 +44,8 @@ export class RedisCounters implements ResettableCounters {
   }
 
   async reset(subject: string): Promise<void> {
-    await this.redis.run((client) => client.del(this.keyOf(subject)));
+    const key = this.keyOf(subject);
+    await this.redis.run(key, (client) => client.del(key));
   }
 
   private keyOf(subject: string): string {
@@ -48,34 +53,45 @@ export class RedisCounters implements ResettableCounters {
   }
 
   private enter(subject: string, quota: Quota): { entry: Entry; reply: Promise<Buffer> } {
-    const batch = this.open ?? this.begin();
-    let entry = batch.entries.get(subject);
+    const key = this.keyOf(subject);
+    const slot = this.redis.topology.slotOf(key);
+    const open = this.open ?? this.beginTurn();
+    let batch = open.get(slot);
+    let entry = batch?.entries.get(key);
     // The script reads each key once, so a subject whose limits have just changed goes in the next batch.
-    if (entry === undefined ? batch.entries.size === MAX_SUBJECTS_IN_BATCH : entry.quota !== quota) {
-      batch.send();
-      return this.enter(subject, quota);
+    if (batch === undefined || (entry ? entry.quota !== quota : batch.entries.size === MAX_SUBJECTS_IN_BATCH)) {
+      batch?.send();
+      batch = this.newBatch();
+      open.set(slot, batch);
+      entry = undefined;
     }
     if (entry === undefined) {
       entry = { quota, position: batch.entries.size, calls: 0 };
-      batch.entries.set(subject, entry);
+      batch.entries.set(key, entry);
     }
     return { entry, reply: batch.reply };
   }
 
-  private begin(): Batch {
+  private beginTurn(): Map<number, Batch> {
+    const open = new Map<number, Batch>();
+    this.open = open;
+    setImmediate(() => {
+      this.open = undefined;
+      for (const batch of open.values()) batch.send();
+    });
+    return open;
+  }
+
+  private newBatch(): Batch {
     const entries = new Map<string, Entry>();
     let settle: (reply: Promise<Buffer>) => void;
     const reply = new Promise<Buffer>((resolve) => {
       settle = resolve;
     });
-    const send = (): void => {
-      if (this.open?.entries !== entries) return;
-      this.open = undefined;
-      const keys = Array.from(entries.keys(), (subject) => this.keyOf(subject));
-      settle(this.script(keys, [packDemands([...entries.values()])]));
+    return {
+      entries,
+      reply,
+      send: () => settle(this.script([...entries.keys()], [packDemands([...entries.values()])])),
     };
-    setImmediate(send);
-    this.open = { entries, reply, send };
-    return this.open;
   }
 }

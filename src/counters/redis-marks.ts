@@ -4,23 +4,27 @@ import type { RedisConnection } from "./redis-connection.js";
 export class RedisMarks implements Marks {
   constructor(private readonly redis: RedisConnection) {}
 
-  async get(key: string): Promise<string | undefined> {
-    return (await this.redis.run((client) => client.get(this.redis.key(key)))) ?? undefined;
+  async get(name: string): Promise<string | undefined> {
+    const key = this.redis.key(name);
+    return (await this.redis.run(key, (client) => client.get(key))) ?? undefined;
   }
 
-  async set(key: string, value: string, ttlMs: number): Promise<void> {
-    await this.redis.run((client) => client.set(this.redis.key(key), value, "PX", ttlMs));
+  async set(name: string, value: string, ttlMs: number): Promise<void> {
+    await this.swap(name, value, ttlMs);
   }
 
-  async swap(key: string, value: string, ttlMs: number): Promise<string | undefined> {
-    return (await this.redis.run((client) => client.set(this.redis.key(key), value, "PX", ttlMs, "GET"))) ?? undefined;
+  async swap(name: string, value: string, ttlMs: number): Promise<string | undefined> {
+    const key = this.redis.key(name);
+    return (await this.redis.run(key, (client) => client.set(key, value, "PX", ttlMs, "GET"))) ?? undefined;
   }
 
-  async claim(key: string, ttlMs: number): Promise<boolean> {
-    return (await this.redis.run((client) => client.set(this.redis.key(key), "1", "PX", ttlMs, "NX"))) !== null;
+  async claim(name: string, ttlMs: number): Promise<boolean> {
+    const key = this.redis.key(name);
+    return (await this.redis.run(key, (client) => client.set(key, "1", "PX", ttlMs, "NX"))) !== null;
   }
 
-  async clear(key: string): Promise<void> {
-    await this.redis.run((client) => client.del(this.redis.key(key)));
+  async clear(name: string): Promise<void> {
+    const key = this.redis.key(name);
+    await this.redis.run(key, (client) => client.del(key));
   }
 }

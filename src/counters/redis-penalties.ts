@@ -56,7 +56,7 @@ export class RedisPenalties implements PenaltyStore {
   }
 
   async revision(): Promise<string> {
-    return (await this.redis.run((client) => client.hget(this.key, REVISION_FIELD))) ?? "";
+    return (await this.redis.run(this.key, (client) => client.hget(this.key, REVISION_FIELD))) ?? "";
   }
 
   async all(): Promise<Penalty[]> {
@@ -64,7 +64,7 @@ export class RedisPenalties implements PenaltyStore {
     const penalties = new Map<string, Penalty>();
     let cursor = "0";
     do {
-      const [next, fields] = await this.redis.run((client) => client.hscan(this.key, cursor, "COUNT", SLICE));
+      const [next, fields] = await this.redis.run(this.key, (client) => client.hscan(this.key, cursor, "COUNT", SLICE));
       for (const text of fields.filter((_, index) => index % 2 === 1)) {
         const penalty = readPenalty(text);
         if (penalty !== undefined) penalties.set(penalty.range, penalty);

@@ -1,8 +1,11 @@
+import { X509Certificate } from "node:crypto";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { Client, credentials } from "@grpc/grpc-js";
+import { hasTls, listenerPems } from "../config/tls-files.js";
 import { addressText, type ListenAddress } from "../config/values.js";
 import { CHECK_PATH } from "../envoy/unary-adapter.js";
 import { CheckRequestSchema } from "../gen/envoy/service/auth/v3/check_pb.js";
+import { DAY } from "../policy/periods.js";
 import { MongoRecords } from "../records/mongo-records.js";
 import type { Replica } from "../service/replica.js";
 import { type Outcome, ok, problem, warning } from "./outcome.js";
@@ -10,7 +13,23 @@ import { type Outcome, ok, problem, warning } from "./outcome.js";
 /** As long as Envoy waits. */
 const CHECK_TIMEOUT_MS = 2000;
 
+const RENEW_WITHIN_DAYS = 14;
+
 export async function checkAnswers(replica: Replica, address: ListenAddress): Promise<Outcome> {
+  const { settings } = replica.config;
+  // Only Envoy may have a certificate to call it with.
+  const secure = hasTls(settings, "grpc");
+  if (!secure) await callCheck(address);
+  const [waitingFor] = replica.waitingFor();
+  if (waitingFor !== undefined) return problem(`the replica is not ready: ${waitingFor}`, "mend that cause");
+  if (!secure) return ok(`it answers on ${addressText(address)}`);
+  const expiry = new Date(new X509Certificate(listenerPems(settings).cert ?? "").validTo);
+  const detail = `it listens on ${addressText(address)}, with a certificate valid until ${expiry.toISOString()}`;
+  const daysLeft = (expiry.getTime() - Date.now()) / DAY.ms;
+  return daysLeft > RENEW_WITHIN_DAYS ? ok(detail) : (daysLeft > 0 ? warning : problem)(detail, "renew tls.cert_file");
+}
+
+async function callCheck(address: ListenAddress): Promise<void> {
   // A route that is never counted.
   const http = { method: "OPTIONS", path: "/obp/v7.0.0/management/ip-penalties" };
   const message = toBinary(CheckRequestSchema, create(CheckRequestSchema, { attributes: { request: { http } } }));
@@ -22,21 +41,21 @@ export async function checkAnswers(replica: Replica, address: ListenAddress): Pr
       error ? reject(error) : resolve(undefined),
     );
   }).finally(() => client.close());
-  const [waitingFor] = replica.waitingFor();
-  if (waitingFor !== undefined)
-    return problem(`it answers, but the replica is not ready: ${waitingFor}`, "mend that cause");
-  return ok(`it answers on ${addressText(address)}`);
 }
 
 export async function redisEviction({ stores: { redis } }: Replica): Promise<Outcome> {
   if (redis === undefined)
     return warning("counters and penalties are embedded in this replica", "set redis.url before you run a second");
-  await redis.checkRecovery();
+  await redis.check();
   // Managed services often forbid CONFIG.
-  const info = await redis.run((client) => client.info("memory"));
-  const policy = /^maxmemory_policy:(\S+)/m.exec(info)?.[1];
-  if (policy === "noeviction") return ok("it evicts nothing");
-  if (/^maxmemory:0\b/m.test(info)) return ok("it has no maxmemory, so it evicts nothing");
+  const shards = await Promise.all(
+    redis.shardKeys().map((key) => redis.run(key, (_, primary) => primary.info("memory"))),
+  );
+  const policy = shards
+    .filter((info) => !/^maxmemory:0\b/m.test(info))
+    .map((info) => /^maxmemory_policy:(\S+)/m.exec(info)?.[1])
+    .find((name) => name !== "noeviction");
+  if (policy === undefined) return ok("it evicts nothing");
   return problem(
     `with maxmemory-policy ${policy}, a full Redis forgets counters and penalties in silence`,
     "set maxmemory-policy noeviction",

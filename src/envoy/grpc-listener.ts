@@ -1,17 +1,19 @@
 import { once } from "node:events";
 import {
+  createSecureServer,
   createServer,
-  type Http2Server,
   Http2ServerRequest,
   Http2ServerResponse,
   type IncomingHttpHeaders,
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
+import type { Server } from "node:net";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { Authorization } from "../gen/envoy/service/auth/v3/check_pb.js";
 import { Health, ServingStatus } from "../gen/grpc/health/v1/health_pb.js";
 import { connectHandler } from "../service/connect-handler.js";
+import type { ListenerTls } from "../service/listener-tls.js";
 import { withDeadline } from "../timing/deadline.js";
 import { streamTableRenewer } from "./stream-table.js";
 import { answerPlainCheck, type Checker, isPlainCheck, MAX_CHECK_BYTES } from "./unary-adapter.js";
@@ -30,10 +32,13 @@ const SERVER_OPTIONS = {
 
 /** Check and grpc.health.v1, over gRPC and over Connect's JSON. */
 export class GrpcListener {
-  readonly server: Http2Server = createServer(SERVER_OPTIONS);
+  readonly server: Server;
   private readonly sessions = new Set<ServerHttp2Session>();
 
-  constructor(checker: Checker, isReady: () => boolean) {
+  constructor(checker: Checker, isReady: () => boolean, maxAgeMs: number, tls: ListenerTls) {
+    this.server =
+      tls.secure("grpc", (options) => createSecureServer({ ...SERVER_OPTIONS, ...options })) ??
+      createServer(SERVER_OPTIONS);
     const connect = connectHandler({
       readMaxBytes: MAX_CHECK_BYTES,
       routes: (router) => {
@@ -55,11 +60,16 @@ export class GrpcListener {
         else connect(new Http2ServerRequest(stream, headers, {}, raw), new Http2ServerResponse(stream));
       },
     );
-    this.server.on("session", (session) => {
+    this.server.on("session", (session: ServerHttp2Session) => {
       const renew = streamTableRenewer(session);
       if (renew) session.on("stream", renew);
       this.sessions.add(session);
-      session.once("close", () => this.sessions.delete(session));
+      // Behind a balancer of connections, a new replica would otherwise get no traffic. Not all go at once.
+      const retirement = setTimeout(() => session.close(), maxAgeMs * (1 - Math.random() / 10));
+      session.once("close", () => {
+        clearTimeout(retirement);
+        this.sessions.delete(session);
+      });
     });
   }
 

@@ -12,6 +12,9 @@ export interface EnvoyAddresses {
   readonly obpUrl: string;
   /** Without it, OBP's gRPC port stays as shipped. */
   readonly obpGrpcPort?: number | undefined;
+  readonly obpAuthorities?: readonly string[] | undefined;
+  /** The access log's file. Without it there is no log. */
+  readonly accessLog?: string | undefined;
 }
 
 interface SocketAddress {
@@ -26,6 +29,7 @@ interface Cluster {
 }
 
 interface ConnectionManager {
+  access_log: { typed_config: object }[];
   route_config: { virtual_hosts: [{ routes: { route: { cluster: string; host_rewrite_literal?: string } }[] }] };
 }
 
@@ -45,15 +49,24 @@ export interface EnvoyConfig {
 }
 
 const SHIPPED = new URL("../../envoy/envoy.yaml", import.meta.url);
+const FILE_LOG = "type.googleapis.com/envoy.extensions.access_loggers.file.v3.FileAccessLog";
 const OBP_GRPC_PORT = 50051;
 
-export function localEnvoyConfig({ port, limiters, obpUrl, obpGrpcPort }: EnvoyAddresses): EnvoyConfig {
+export function localEnvoyConfig(addresses: EnvoyAddresses): EnvoyConfig {
+  const { port, limiters, obpUrl, obpGrpcPort, obpAuthorities, accessLog } = addresses;
   const config: EnvoyConfig = parse(readFileSync(SHIPPED, "utf8"));
   const [listener] = config.static_resources.listeners;
+  // The other listener is for a deployment's probes.
+  config.static_resources.listeners = [listener];
   config.admin.address = socketAddress("127.0.0.1", 0);
   listener.address = socketAddress("127.0.0.1", port);
   // Or a second Envoy would quietly share the port with the first.
   listener.enable_reuse_port = false;
+  const manager = listener.filter_chains[0].filters[0].typed_config;
+  if (accessLog === undefined) manager.access_log = [];
+  else
+    for (const { typed_config } of manager.access_log)
+      Object.assign(typed_config, { "@type": FILE_LOG, path: accessLog });
 
   const obp = new URL(obpUrl);
   const secure = obp.protocol === "https:";
@@ -66,11 +79,11 @@ export function localEnvoyConfig({ port, limiters, obpUrl, obpGrpcPort }: EnvoyA
   };
   for (const cluster of config.static_resources.clusters) {
     point(cluster, targets[cluster.name] ?? []);
-    if (cluster.name === "obp" && secure) cluster.transport_socket = tlsTo(host);
+    if (cluster.name === "obp" && secure) cluster.transport_socket = tlsTo(host, obpAuthorities);
   }
   // A remote OBP is usually found by its name, which a client of 127.0.0.1 does not send.
   if (!isIP(host) && host !== "localhost") {
-    for (const { route } of listener.filter_chains[0].filters[0].typed_config.route_config.virtual_hosts[0].routes) {
+    for (const { route } of manager.route_config.virtual_hosts[0].routes) {
       if (route.cluster === "obp") route.host_rewrite_literal = obp.host;
     }
   }
@@ -88,10 +101,10 @@ function socketAddress(address: string, port: number): SocketAddress {
   return { socket_address: { address, port_value: port } };
 }
 
-/** Trusts what Node trusts, so that Envoy and the limiter agree about OBP's certificate. */
-function tlsTo(host: string): object {
+/** Trusts what the limiter trusts, so that the two agree about OBP's certificate. */
+function tlsTo(host: string, given: readonly string[] | undefined): object {
   const extra = process.env.NODE_EXTRA_CA_CERTS;
-  const authorities = [...rootCertificates, extra ? readFileSync(extra, "utf8") : ""].join("\n");
+  const authorities = (given ?? [...rootCertificates, extra ? readFileSync(extra, "utf8") : ""]).join("\n");
   return {
     name: "envoy.transport_sockets.tls",
     typed_config: {

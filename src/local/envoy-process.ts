@@ -13,10 +13,11 @@ export class EnvoyProcess {
   readonly ended: Promise<string | undefined>;
   readonly child: ChildProcess;
   port = 0;
-  private admin = "";
+  /** The admin interface, as HOST:PORT. */
+  admin = "";
   private readonly folder = mkdtempSync(join(tmpdir(), "obp-limiter-"));
 
-  constructor(program: string, config: EnvoyConfig) {
+  constructor(program: string, config: EnvoyConfig, moreOptions: readonly string[] = []) {
     writeFileSync(join(this.folder, "envoy.json"), JSON.stringify(config));
     writeFileSync(join(this.folder, "admin"), "");
     const files = [
@@ -26,7 +27,7 @@ export class EnvoyProcess {
       join(this.folder, "admin"),
     ];
     const options = ["--disable-hot-restart", "--concurrency", "1", "--log-level", "critical", "--log-format", "%v"];
-    const child = spawn(program, [...files, ...options], { stdio: ["ignore", "ignore", "pipe"] });
+    const child = spawn(program, [...files, ...options, ...moreOptions], { stdio: ["ignore", "ignore", "pipe"] });
     this.child = child;
     let output = "";
     child.stderr.on("data", (chunk) => {

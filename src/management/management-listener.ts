@@ -1,4 +1,4 @@
-import { createServer, type IncomingMessage, type Server } from "node:http";
+import type { IncomingMessage, RequestListener } from "node:http";
 import { linesOf, type ObpResponse } from "../obp/obp-client.js";
 import { causeOf } from "../operator/outage.js";
 import { SECOND } from "../policy/periods.js";
@@ -11,7 +11,11 @@ import { errorAnswer, isEnforcing, limiterError } from "./exchange.js";
 
 const MAX_BODY_BYTES = 1024 * 1024;
 const OBP_TIMEOUT_MS = 30 * SECOND.ms;
-const SERVER_OPTIONS = { maxHeaderSize: 128 * 1024, requestTimeout: 30 * SECOND.ms, keepAliveTimeout: 60 * SECOND.ms };
+export const MANAGEMENT_SERVER = {
+  maxHeaderSize: 128 * 1024,
+  requestTimeout: 30 * SECOND.ms,
+  keepAliveTimeout: 60 * SECOND.ms,
+};
 
 /** These describe one hop, or would give us a body that we cannot read. */
 const NOT_FORWARDED =
@@ -24,8 +28,8 @@ const endpoints = new PathTree(ENDPOINTS);
 class ObpUnreachable extends Error {}
 
 /** OBP's own rate-limit endpoints. OBP authorises each call, and the limiter acts only on its success. */
-export function createManagementServer(replica: Replica, isReady: () => boolean): Server {
-  return createServer(SERVER_OPTIONS, async (request, response) => {
+export function management(replica: Replica, isReady: () => boolean): RequestListener {
+  return async (request, response) => {
     if (request.url === "/readyz") return void response.writeHead(isReady() ? 200 : 503).end();
     const { status, headers, body } = await answer(request, replica).catch(failure);
     const length = status === 204 || status === 304 ? [] : ["Content-Length", `${body.length}`];
@@ -37,7 +41,7 @@ export function createManagementServer(replica: Replica, isReady: () => boolean)
       // Node refuses a header that OBP sent.
       response.destroy();
     }
-  });
+  };
 
   function failure(error: unknown): ObpResponse {
     // The caller may be anyone, so the cause, which can name our hosts, goes to the log.

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { parseRange, rangeText } from "../caller/address-ranges.js";
 import { type Mapping, mappingsIn, obpDate, parseJson, stringField } from "../obp/json.js";
@@ -8,7 +7,7 @@ import type { Penalty } from "../policy/penalty.js";
 import { addPenalties, removePenalties } from "../service/penalty-changes.js";
 import { mapInTurns } from "../timing/in-turns.js";
 import { errorAnswer, type Handler, jsonOf, limiterError, report, succeeded, withJson } from "./exchange.js";
-import { SPREAD_MS } from "./record-writes.js";
+import { letSpread } from "./spread.js";
 
 const instant = z.string().transform(Date.parse).pipe(z.number());
 const obpPenalty = z.object({
@@ -51,7 +50,7 @@ export const createPenalty: Handler = async ({ replica, body, askObp, descriptio
       `OBP has stored the penalty, but the limiter could not: ${causeOf(error)}. Remove it and add it again.`,
     );
   }
-  if (replica.stores.redis !== undefined) await sleep(SPREAD_MS);
+  await letSpread(replica);
   return answer;
 };
 
@@ -85,7 +84,7 @@ export const deletePenalty: Handler = async ({ replica, named, askObp, descripti
     );
   }
   if (removed.length === 0) return answer;
-  if (replica.stores.redis !== undefined) await sleep(SPREAD_MS);
+  await letSpread(replica);
   return { ...answer, status: 204, body: Buffer.alloc(0) };
 };
 

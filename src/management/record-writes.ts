@@ -1,10 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { ObpResponse } from "../obp/obp-client.js";
 import { withOurFigures } from "./consumer-views.js";
 import { type Exchange, type Handler, isEnforcing, limiterError, succeeded } from "./exchange.js";
-
-/** Longer than the other replicas take to notice a change, so that the caller's very next call meets it. */
-export const SPREAD_MS = 400;
+import { letSpread } from "./spread.js";
 
 /** OBP makes the change, and we mirror it before the answer returns. */
 export const mirroredWrite: Handler = async ({ replica, askObp, description }) => {
@@ -14,7 +11,7 @@ export const mirroredWrite: Handler = async ({ replica, askObp, description }) =
       replica.log.warn({ event: "not_mirrored" }, `${description} changes no limit here, since there is no mirror`);
     }
     await replica.records.catchUp();
-    if (replica.config.settings["mongodb.url"] !== undefined) await sleep(SPREAD_MS);
+    await letSpread(replica);
   }
   return answer;
 };

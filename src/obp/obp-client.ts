@@ -47,8 +47,19 @@ export function firstHeader({ headers }: { readonly headers: HeaderLines }, name
 export class ObpClient {
   private readonly pool: Pool;
 
-  constructor(readonly origin: string) {
-    this.pool = new Pool(origin);
+  /** `authorities` replace Node's own. */
+  constructor(
+    readonly origin: string,
+    private readonly authorities: string[] | undefined,
+  ) {
+    this.pool = new Pool(origin, { connect: { ca: authorities } });
+  }
+
+  /** One request to an identity provider, which is trusted as OBP is. */
+  sendElsewhere(url: string, request: Omit<ObpRequest, "path">): Promise<ObpResponse> {
+    const { origin, pathname, search } = new URL(url);
+    const other = new ObpClient(origin, this.authorities);
+    return other.send({ ...request, path: pathname + search }).finally(() => other.close());
   }
 
   async send(request: ObpRequest): Promise<ObpResponse> {

@@ -5,7 +5,7 @@ import {
   asHeaderBytes,
   type ChunkedResponse,
   joined,
-  ObpClient,
+  type ObpClient,
   type ObpRequest,
   type ObpResponse,
 } from "./obp-client.js";
@@ -77,17 +77,12 @@ export class SyncSession {
   }
 
   private async clientCredentials(credential: SyncCredential & { kind: "oauth2" }): Promise<Token> {
-    const { origin, pathname, search } = new URL(credential.tokenUrl);
     const basic = btoa(`${encodeURIComponent(credential.clientId)}:${encodeURIComponent(credential.clientSecret)}`);
-    const issuer = new ObpClient(origin);
-    const response = await issuer
-      .send({
-        ...LOGIN,
-        path: pathname + search,
-        headers: ["Authorization", `Basic ${basic}`, "Content-Type", "application/x-www-form-urlencoded"],
-        body: "grant_type=client_credentials",
-      })
-      .finally(() => issuer.close());
+    const response = await this.obp.sendElsewhere(credential.tokenUrl, {
+      ...LOGIN,
+      headers: ["Authorization", `Basic ${basic}`, "Content-Type", "application/x-www-form-urlencoded"],
+      body: "grant_type=client_credentials",
+    });
     const answer = this.read(response, oauth2Answer, "obp.sync.token_url");
     const lifeMs = (answer.expires_in ?? Number.POSITIVE_INFINITY) * SECOND.ms;
     return { header: ["Authorization", `Bearer ${answer.access_token}`], renewAt: this.now() + lifeMs * 0.9 };

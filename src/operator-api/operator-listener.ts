@@ -1,9 +1,10 @@
 import { createServer as createHttp1Server } from "node:http";
-import { createServer as createHttp2Server } from "node:http2";
+import { createServer as createHttp2Server, createSecureServer } from "node:http2";
 import { createServer, type Server, type Socket } from "node:net";
 import type { ListenAddress } from "../config/values.js";
 import { OperatorService } from "../gen/obp/limiter/v1/operator_pb.js";
 import { connectHandler } from "../service/connect-handler.js";
+import type { ListenerTls } from "../service/listener-tls.js";
 import type { Replica } from "../service/replica.js";
 import { admitting } from "./access.js";
 import { explainFailures } from "./failures.js";
@@ -14,21 +15,38 @@ const MAX_MESSAGE_BYTES = 8 * 1024 * 1024;
 const FIRST_BYTES_WITHIN_MS = 30_000;
 
 /** JSON for curl and gRPC for grpcurl, on one port. `check` is where this replica's own Check listens. */
-export function createOperatorServer(replica: Replica, check: ListenAddress): { server: Server; close(): void } {
+export function createOperatorServer(
+  replica: Replica,
+  check: ListenAddress,
+  tls: ListenerTls,
+): { server: Server; close(): void } {
   const handler = connectHandler({
     readMaxBytes: MAX_MESSAGE_BYTES,
     jsonOptions: { useProtoFieldName: true, alwaysEmitImplicit: true, ignoreUnknownFields: false },
     interceptors: [admitting(() => replica.config.settings), explainFailures],
     routes: (router) => router.service(OperatorService, operatorService(replica, check)),
   });
+  const server =
+    tls.secure("operator", (options) => createSecureServer({ ...options, allowHTTP1: true }, handler)) ??
+    plainServer(handler);
+  const sockets = new Set<Socket>();
+  server.on("connection", (socket: Socket) => {
+    sockets.add(socket);
+    socket.on("close", () => sockets.delete(socket));
+  });
+  const close = (): void => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  };
+  return { server, close };
+}
+
+/** Without TLS, only a client's first bytes tell which HTTP it speaks. */
+function plainServer(handler: ReturnType<typeof connectHandler>): Server {
   const http1 = createHttp1Server(handler);
   const http2 = createHttp2Server(handler);
-  const sockets = new Set<Socket>();
-
-  // Without TLS, only a client's first bytes tell which HTTP it speaks.
-  const server = createServer({ noDelay: true }, (socket) => {
-    sockets.add(socket);
-    socket.on("close", () => sockets.delete(socket)).on("error", () => socket.destroy());
+  return createServer({ noDelay: true }, (socket) => {
+    socket.on("error", () => socket.destroy());
     socket.setTimeout(FIRST_BYTES_WITHIN_MS, () => socket.destroy());
     socket.once("data", (first: Buffer) => {
       const isHttp2 = first.toString("latin1", 0, 3) === "PRI";
@@ -37,9 +55,4 @@ export function createOperatorServer(replica: Replica, check: ListenAddress): { 
       if (!isHttp2) socket.resume();
     });
   });
-  const close = (): void => {
-    server.close();
-    for (const socket of sockets) socket.destroy();
-  };
-  return { server, close };
 }

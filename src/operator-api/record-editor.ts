@@ -36,8 +36,8 @@ export class RecordEditor {
   constructor(private readonly replica: Replica) {}
 
   edit(author: Author, dryRun: boolean, plan: (view: RecordView) => Promise<Edit>): Promise<RecordsChanged> {
-    const { records, config, policy } = this.replica;
-    if (config.settings["mongodb.url"] === undefined) {
+    const { records, policy } = this.replica;
+    if (records.isEmbedded) {
       throw notNow(
         "there is no mongodb.url, so a local record would be lost when the limiter ends; use OBP's endpoints",
       );

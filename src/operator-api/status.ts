@@ -16,12 +16,7 @@ export function statusOf(replica: Replica): MessageInitShape<typeof StatusSchema
     mode: config.settings.mode,
     settingsVersion: settingsVersion(replica),
     waitingFor: replica.waitingFor(),
-    parts: [
-      part("Redis", stores.redis?.outage ?? "embedded"),
-      part("MongoDB", config.settings["mongodb.url"] === undefined ? "embedded" : records.storeOutage),
-      part("OBP", replica.identityEndpoint.outage),
-      part("Mirror", records.session === undefined ? "off" : records.mirrorOutage),
-    ],
+    parts: Object.entries(replica.parts()).map(([name, outage]) => part(name, outage)),
     lastMirror: mirroredAt === undefined ? undefined : iso(mirroredAt),
     records: view.stored.size,
     penalties: stores.penalties.list().length,

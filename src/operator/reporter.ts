@@ -5,6 +5,7 @@ import { isNearLimit } from "../policy/counting.js";
 import type { FailOpenCause, Observer } from "../policy/observer.js";
 import { MINUTE } from "../policy/periods.js";
 import type { Refused, Verdict } from "../policy/verdict.js";
+import type { TrafficMeter } from "../traffic/traffic-meter.js";
 import type { Metrics } from "./metrics.js";
 import { causeOf } from "./outage.js";
 import type { TripLog } from "./trip-log.js";
@@ -15,6 +16,7 @@ export class Reporter implements Observer, CheckObserver {
 
   constructor(
     private readonly metrics: Metrics,
+    private readonly traffic: TrafficMeter,
     private readonly trips: TripLog,
     private readonly log: Logger,
   ) {}
@@ -23,6 +25,7 @@ export class Reporter implements Observer, CheckObserver {
     const { metrics } = this;
     const { limiter } = verdict;
     metrics.checkLatency.observe(tookMs);
+    this.traffic.count(call, verdict);
     metrics[verdict.kind].count(limiter, call.route.scope);
     if (verdict.kind === "refused") this.trips.tripped(verdict, "enforce");
     else if (verdict.usages?.some(isNearLimit)) metrics.nearLimit.count(limiter, call.route.scope);

@@ -1,5 +1,5 @@
 // What the sample OBP knows: its Consumers, users, tokens and limit records.
-import { createHmac, randomBytes, randomUUID } from "node:crypto";
+import { createHmac, type KeyObject, randomBytes, randomUUID, verify } from "node:crypto";
 import { obpDate, parseJson } from "../obp/json.js";
 import { DAY, type Limits, PERIODS, UNLIMITED } from "../policy/periods.js";
 
@@ -44,6 +44,8 @@ export class Directory {
   readonly limitersOn = { self_service: false, authentication: false, consumer: false };
   /** The client addresses that may send DAuth and Gateway Login tokens. */
   readonly gatewayHosts = new Set<string>();
+  /** The RS256 keys of identity providers, as from oauth2.jwk_set.url. */
+  readonly providerKeys: KeyObject[] = [];
   private readonly signingKey = randomBytes(32);
 
   addConsumer(id: string, name = id): Consumer {
@@ -91,8 +93,11 @@ export class Directory {
   }
 
   verify(jwt: string): Record<string, unknown> | undefined {
-    const [header, claims = "", signature] = jwt.split(".");
-    if (signature !== this.signatureOf(`${header}.${claims}`)) return undefined;
+    const [header, claims = "", signature = ""] = jwt.split(".");
+    const signed = `${header}.${claims}`;
+    const signedWith = (key: KeyObject): boolean =>
+      verify("sha256", Buffer.from(signed), key, Buffer.from(signature, "base64url"));
+    if (signature !== this.signatureOf(signed) && !this.providerKeys.some(signedWith)) return undefined;
     return parseJson(Buffer.from(claims, "base64url").toString()) as Record<string, unknown>;
   }
 

@@ -26,6 +26,9 @@ const MIRROR_CHECK_MS = 500;
 /** Keeps this replica's view of the records current: from MongoDB, and through the mirror from OBP. */
 export class RecordKeeper {
   readonly store: RecordStore;
+  /** Whether the records live in this process alone. */
+  readonly isEmbedded: boolean;
+  refreshedAt: number | undefined;
   readonly storeOutage: Outage;
   readonly mirrorOutage: Outage;
   /** Absent when there is no mirror. */
@@ -41,6 +44,7 @@ export class RecordKeeper {
     this.storeOutage = new Outage("MongoDB", log);
     this.mirrorOutage = new Outage("The mirror of OBP's records", log);
     this.store = this.openStore(settings["mongodb.url"]);
+    this.isEmbedded = this.store instanceof EmbeddedRecords;
     const credential = syncCredentialOf(settings);
     const session = credential && new SyncSession(credential, obp, Date.now);
     this.session = session;
@@ -56,6 +60,7 @@ export class RecordKeeper {
     const { store, mirror, storeOutage, mirrorOutage } = this;
     const refresh = async (): Promise<void> => {
       await store.refresh();
+      this.refreshedAt = Date.now();
       storeOutage.ended();
       // An empty collection is not "no limits" while OBP's records have yet to arrive.
       store.view.loaded ||= mirror === undefined || store.mirroredAt !== undefined;

@@ -16,6 +16,7 @@ const RELOAD: Author = { by: "a reload" };
 export function reloadOnChange(watcher: ConfigWatcher, replica: Replica, stop: AbortSignal): void {
   const failed = (error: unknown): void => {
     replica.metrics.reloads.failed++;
+    replica.reloadFailing = true;
     replica.log.error({ event: "reload_failed" }, `the last good settings and routes stay in force: ${causeOf(error)}`);
   };
   const reload = (): void => {
@@ -44,6 +45,7 @@ function apply(next: Config, replica: Replica): void {
 
   replica.reconfigure(next);
   replica.metrics.reloads.applied++;
+  replica.reloadFailing = false;
   for (const name of changed) {
     if (needsRestart(name)) {
       log.warn({ event: "restart_needed", setting: name }, `${name} has changed, and takes effect at the next start`);

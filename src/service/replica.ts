@@ -1,16 +1,20 @@
 import type { Logger } from "pino";
 import { ConsumerNames } from "../caller/consumer-names.js";
 import { IdentityEndpoint } from "../caller/identity-endpoint.js";
+import { KeySet } from "../caller/key-set.js";
 import { KnownIdentities } from "../caller/known-identities.js";
+import { OAuth2Clients } from "../caller/oauth2-clients.js";
 import { SharedAnswers } from "../caller/shared-answers.js";
 import type { Config } from "../config/config.js";
 import { needsRestart, type Settings } from "../config/schema.js";
+import { obpAuthorities } from "../config/tls-files.js";
+import { mistakeBehind } from "../counters/redis-mistakes.js";
 import { check, type Policy } from "../envoy/check.js";
 import type { CheckRequest, CheckResponse } from "../envoy/check-codec.js";
 import type { Checker } from "../envoy/unary-adapter.js";
 import { ObpClient } from "../obp/obp-client.js";
 import { type Audit, auditTo } from "../operator/audit.js";
-import { Metrics } from "../operator/metrics.js";
+import type { Metrics } from "../operator/metrics.js";
 import { Outage } from "../operator/outage.js";
 import { Reporter } from "../operator/reporter.js";
 import { TripLog } from "../operator/trip-log.js";
@@ -19,6 +23,7 @@ import { SECOND } from "../policy/periods.js";
 import type { World } from "../policy/pipeline.js";
 import { RecordAudit } from "../records/record-audit.js";
 import { repeat } from "../timing/repeat.js";
+import { TrafficMeter } from "../traffic/traffic-meter.js";
 import type { CounterStores } from "./counter-stores.js";
 import { IdentityProbe } from "./identity-probe.js";
 import { policyOf } from "./policy-of.js";
@@ -26,7 +31,6 @@ import { RecordKeeper } from "./record-keeper.js";
 
 /** One limiter, wired to its stores and to OBP, without its listeners. It runs until `stop`. */
 export class Replica implements Checker {
-  readonly metrics = new Metrics();
   readonly obp: ObpClient;
   readonly records: RecordKeeper;
   policy: Policy;
@@ -34,7 +38,9 @@ export class Replica implements Checker {
   readonly audit: Audit;
   readonly names: ConsumerNames;
   readonly identityEndpoint: IdentityEndpoint;
+  readonly traffic: TrafficMeter;
   readonly startedAt = Date.now();
+  reloadFailing = false;
   private readonly reporter: Reporter;
   private readonly probe: IdentityProbe;
   private hasBeenReady = false;
@@ -42,12 +48,12 @@ export class Replica implements Checker {
   constructor(
     public config: Config,
     readonly stores: CounterStores,
+    readonly metrics: Metrics,
     readonly log: Logger,
     stop: AbortSignal,
   ) {
-    const { metrics } = this;
     const now = Date.now;
-    this.obp = new ObpClient(config.settings["obp.url"] ?? "");
+    this.obp = new ObpClient(config.settings["obp.url"] ?? "", obpAuthorities(config.settings));
     const failOpen = new FailOpenStores(stores.counters, stores.marks, () => metrics.failOpens.redis++);
     this.audit = auditTo(log);
     this.records = new RecordKeeper(config.settings, this.obp, new RecordAudit(this.audit, failOpen), log);
@@ -55,12 +61,14 @@ export class Replica implements Checker {
     const identityOutage = new Outage("OBP's identity endpoint", log);
     const endpoint = new IdentityEndpoint(this.obp, identityOutage, this.names, (result) => metrics.lookUps[result]++);
     this.identityEndpoint = endpoint;
-    this.reporter = new Reporter(metrics, new TripLog(failOpen, log, now), log);
+    this.traffic = new TrafficMeter(stores.traffic, now, stop);
+    const keySets = config.settings["oauth2.jwk_set.url"].map((url) => new KeySet(url, this.obp, log, stop));
+    this.reporter = new Reporter(metrics, this.traffic, new TripLog(failOpen, log, now), log);
     this.probe = new IdentityProbe(endpoint);
     this.world = {
       stores: failOpen,
       penalties: stores.penalties,
-      identities: new KnownIdentities(endpoint, new SharedAnswers(failOpen), now),
+      identities: new KnownIdentities(endpoint, new SharedAnswers(failOpen), new OAuth2Clients(keySets), now),
       records: this.records.store.view,
       observer: this.reporter,
       now,
@@ -91,14 +99,23 @@ export class Replica implements Checker {
   /** Why the replica is not ready. Once it has been, no outage makes it unready again. */
   waitingFor(): string[] {
     if (this.hasBeenReady) return [];
-    // Not an outage but a mistake, and a rollout must not replace replicas that limit with ones that cannot.
-    const rejected = /WRONGPASS|NOAUTH|NOPERM/.exec(this.stores.redis?.outage.error?.message ?? "");
     const reasons = [
-      rejected && this.policy.rules.mode !== "off" ? `Redis rejects redis.url: ${rejected.input}` : undefined,
+      // A rollout must not replace replicas that limit with ones that cannot.
+      this.policy.rules.mode === "off" ? undefined : mistakeBehind(this.stores.redis?.outage.error),
       ...(this.needsObp() ? [this.probe.waitingFor, this.records.waitingFor()] : []),
     ].filter((reason) => reason !== undefined);
     this.hasBeenReady = reasons.length === 0;
     return reasons;
+  }
+
+  parts(): Record<string, Outage | "embedded" | "off"> {
+    const { stores, records } = this;
+    return {
+      Redis: stores.redis?.outage ?? "embedded",
+      MongoDB: records.isEmbedded ? "embedded" : records.storeOutage,
+      OBP: this.identityEndpoint.outage,
+      Mirror: records.session === undefined ? "off" : records.mirrorOutage,
+    };
   }
 
   async close(): Promise<void> {

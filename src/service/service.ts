@@ -1,20 +1,31 @@
+import { createServer, type RequestListener, type Server, type ServerOptions } from "node:http";
+import { createServer as createSecureServer } from "node:https";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { Config } from "../config/config.js";
 import type { ConfigWatcher } from "../config/config-watcher.js";
+import type { Listener } from "../config/tls-files.js";
 import { addressText, type ListenAddress, reachable } from "../config/values.js";
 import { GrpcListener } from "../envoy/grpc-listener.js";
-import { createManagementServer } from "../management/management-listener.js";
-import { createProbeServer } from "../operator/probes.js";
+import { MANAGEMENT_SERVER, management } from "../management/management-listener.js";
+import { Metrics } from "../operator/metrics.js";
+import { probes } from "../operator/probes.js";
 import { createOperatorServer } from "../operator-api/operator-listener.js";
+import { SECOND } from "../policy/periods.js";
 import { openCounterStores } from "./counter-stores.js";
+import { addGauges } from "./gauges.js";
 import { tuneHeap } from "./heap.js";
 import { closeWhenIdle, listen } from "./listen.js";
+import { ListenerTls } from "./listener-tls.js";
 import { reloadOnChange } from "./reloader.js";
 import { Replica } from "./replica.js";
 
 export interface Service {
   readonly replica: Replica;
-  readonly addresses: Readonly<Record<"grpc" | "management" | "operator" | "metrics", ListenAddress>>;
+  readonly addresses: Readonly<Record<Listener, ListenAddress>>;
+  /** Reports NOT_SERVING, and goes on answering while Envoy notices. */
+  drain(): Promise<void>;
+  /** Finishes the calls in flight, and ends. */
   close(): Promise<void>;
 }
 
@@ -23,34 +34,47 @@ export async function startService(config: Config, watcher: ConfigWatcher, log: 
   tuneHeap();
   const { settings } = config;
   const stopping = new AbortController();
-  const stores = await openCounterStores(settings, log, stopping.signal);
-  const replica = new Replica(config, stores, log, stopping.signal);
+  const tls = new ListenerTls(settings, log, stopping.signal);
+  const metrics = new Metrics();
+  const stores = await openCounterStores(settings, metrics, log, stopping.signal);
+  const replica = new Replica(config, stores, metrics, log, stopping.signal);
+  addGauges(replica);
   reloadOnChange(watcher, replica, stopping.signal);
 
-  let closing = false;
-  const waitingFor = (): string[] => (closing ? ["shutting down"] : replica.waitingFor());
-  const grpc = new GrpcListener(replica, () => waitingFor().length === 0);
-  const probes = createProbeServer(replica.metrics.registry, waitingFor);
-  const management = createManagementServer(replica, () => waitingFor().length === 0);
+  let leaving = false;
+  const waitingFor = (): string[] => (leaving ? ["shutting down"] : replica.waitingFor());
+  const isReady = (): boolean => waitingFor().length === 0;
+  const httpServer = (listener: Listener, options: ServerOptions, handler: RequestListener): Server =>
+    tls.secure(listener, (secure) => createSecureServer({ ...options, ...secure }, handler)) ??
+    createServer(options, handler);
+  const grpc = new GrpcListener(replica, isReady, settings["grpc.max_connection_age_seconds"] * SECOND.ms, tls);
+  const probeServer = httpServer("metrics", {}, probes(metrics.registry, waitingFor));
+  const managementServer = httpServer("management", MANAGEMENT_SERVER, management(replica, isReady));
   const grpcAddress = await listen(grpc.server, settings["grpc.listen"], "grpc.listen");
-  const operator = createOperatorServer(replica, reachable(grpcAddress));
+  const operator = createOperatorServer(replica, reachable(grpcAddress), tls);
   const addresses = {
     grpc: grpcAddress,
-    management: await listen(management, settings["management.listen"], "management.listen"),
+    management: await listen(managementServer, settings["management.listen"], "management.listen"),
     operator: await listen(operator.server, settings["operator.listen"], "operator.listen"),
-    metrics: await listen(probes, settings["metrics.listen"], "metrics.listen"),
+    metrics: await listen(probeServer, settings["metrics.listen"], "metrics.listen"),
   };
   const listening = Object.entries(addresses).map(([name, address]) => [name, addressText(address)]);
   log.info({ event: "listening", mode: settings.mode, ...Object.fromEntries(listening) }, "listening");
 
+  const drain = async (): Promise<void> => {
+    leaving = true;
+    const seconds = settings["shutdown.drain_seconds"];
+    log.info({ event: "draining", seconds }, `unready, and answering for ${seconds} s more`);
+    await sleep(seconds * SECOND.ms);
+  };
   const close = async (): Promise<void> => {
-    closing = true;
+    leaving = true;
     // The stores last, since the Checks in flight still need them.
-    await Promise.all([grpc.close(), closeWhenIdle(management)]);
+    await Promise.all([grpc.close(), closeWhenIdle(managementServer)]);
     operator.close();
-    probes.close().closeAllConnections();
+    probeServer.close().closeAllConnections();
     stopping.abort();
     await replica.close();
   };
-  return { replica, addresses, close };
+  return { replica, addresses, drain, close };
 }

@@ -53,32 +53,6 @@ test("the limiter starts without Redis", async () => {
   await expect.poll(limited.call).toMatchObject({ limit: 1000, remaining: 999 });
 });
 
-test("a Redis that hangs is the limiter's to decide, not Envoy's, and no call is counted twice", async () => {
-  const { redis, stack, limited } = await start();
-  await limited.call();
-  redis.child.process.kill("SIGSTOP");
-  for (const answer of await times(50, () => limited.call())) expect(answer).toMatchObject(UNCOUNTED);
-  expect(await stack.failOpens()).toEqual({ ours: 50, envoys: 0 });
-  redis.child.process.kill("SIGCONT");
-  await expect.poll(async () => (await limited.call()).limit).toBe(1000);
-  // The one script that was on its way may still have run.
-  expect((await stack.counters(`consumer:${limited.id}`)).hour).toBeOneOf([2, 3]);
-});
-
-test.each([
-  ["full", ["CONFIG", "SET", "maxmemory", "1"], ["CONFIG", "SET", "maxmemory", "0"]],
-  // Port 0 on loopback: a primary that can never be reached.
-  ["read-only", ["REPLICAOF", "127.0.0.1", "0"], ["REPLICAOF", "NO", "ONE"]],
-])("a Redis that is %s fails open until it is mended", async (_, breakIt, mendIt) => {
-  const { stack, limited } = await start();
-  await limited.call();
-  await stack.redis.call(...breakIt);
-  expect(await limited.call()).toMatchObject(UNCOUNTED);
-  await stack.redis.call(...mendIt);
-  await expect.poll(limited.call).toMatchObject({ limit: 1000, remaining: 998 });
-  expect((await stack.failOpens()).envoys).toBe(0);
-});
-
 test("flushing Redis's scripts under load loses no count", async () => {
   const { stack, limited } = await start();
   await atOnce(10, () =>

@@ -7,7 +7,12 @@ import { scratchFolder } from "./processes.js";
 export function newCertificate(name) {
   const folder = scratchFolder();
   const [keyFile, certFile] = [join(folder, "key.pem"), join(folder, "cert.pem")];
-  const subject = ["-subj", `/CN=${name}`, "-addext", "subjectAltName=DNS:bank.example,DNS:localhost,IP:127.0.0.1"];
+  const subject = [
+    "-subj",
+    `/CN=${name}`,
+    "-addext",
+    "subjectAltName=DNS:bank.example,DNS:obp-limiter,DNS:obp-api,DNS:localhost,IP:127.0.0.1",
+  ];
   const args = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-keyout", keyFile, "-out", certFile];
   execFileSync("openssl", [...args, ...subject], { stdio: "ignore" });
   return { keyFile, certFile, key: readFileSync(keyFile, "utf8"), cert: readFileSync(certFile, "utf8") };

@@ -1,7 +1,7 @@
 import { ENVOY } from "../../src/local/envoy-program.js";
 import { findProgram, runInstaller } from "../../src/local/programs.js";
 
-const fromCondaForge = (name, conda) => ({
+const fromCondaForge = (name, conda, ...alongside) => ({
   name,
   folder: conda,
   path: `bin/${name}`,
@@ -16,9 +16,15 @@ const fromCondaForge = (name, conda) => ({
       "-c",
       "conda-forge",
       conda,
+      ...alongside,
     ]),
 });
 
 export const findEnvoy = () => findProgram(ENVOY);
 export const findRedis = () => findProgram(fromCondaForge("redis-server", "redis-server"));
 export const findMongo = () => findProgram(fromCondaForge("mongod", "mongodb"));
+export const findKubernetes = (name) =>
+  findProgram(fromCondaForge(name, "kubernetes-server", "kubernetes-client", "etcd"));
+/** The image's Node, whichever is on PATH. */
+export const findNode24 = () =>
+  findProgram({ ...fromCondaForge("node24", "nodejs=24"), folder: "node24", path: "bin/node" });

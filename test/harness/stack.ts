@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Redis } from "ioredis";
 import { MongoClient } from "mongodb";
@@ -34,6 +34,7 @@ export class Stack {
   obp = new SampleObp();
   folder = scratchFolder();
   configFile = join(this.folder, "limiter.yaml");
+  accessLogFile = join(this.folder, "access.log");
   name = `test-${randomUUID()}`;
   limiters = [];
   /** Every request that reached OBP. */
@@ -83,23 +84,49 @@ export class Stack {
     if (ready) await Promise.all(this.limiters.map((limiter) => limiter.ready()));
 
     const limiters = this.limiters.map(({ addresses }) => addresses);
-    const config = localEnvoyConfig({ port: 0, limiters, obpUrl: this.obp.url, obpGrpcPort: this.obp.grpcPort });
+    const config = localEnvoyConfig({
+      port: 0,
+      limiters,
+      obpUrl: this.obp.url,
+      obpGrpcPort: this.obp.grpcPort,
+      accessLog: this.accessLogFile,
+    });
     editEnvoy?.(config, this);
-    this.envoy = new EnvoyProcess(await findEnvoy(), config);
+    this.envoy = new EnvoyProcess(await findEnvoy(), config, [
+      "--file-flush-interval-msec",
+      "100",
+      "--drain-strategy",
+      "immediate",
+    ]);
     await this.envoy.listening(AbortSignal.timeout(30_000));
-    for (const cluster of ready ? ["limiter", "limiter_management"] : []) {
-      await waitFor(
-        `a healthy ${cluster}`,
-        async () => (await this.envoy.stat(`cluster.${cluster}.membership_healthy`)) === replicas,
-      );
-    }
+    if (ready) await this.healthyReplicas(replicas);
     return this;
   }
 
-  async addLimiter() {
+  async addLimiter(env = {}) {
     const limiter = new Limiter();
     this.limiters.push(limiter);
-    return limiter.start(this.configFile, this.processOptions);
+    return limiter.start(this.configFile, { ...this.processOptions, env: { ...this.processOptions.env, ...env } });
+  }
+
+  /** A new replica where Envoy expects one that has ended. */
+  replaceLimiter({ listening }) {
+    return this.addLimiter({ LIMITER_GRPC_LISTEN: listening.grpc, LIMITER_MANAGEMENT_LISTEN: listening.management });
+  }
+
+  healthyReplicas(count) {
+    const healthy = (cluster) => this.envoy.stat(`cluster.${cluster}.membership_healthy`);
+    return waitFor(
+      `${count} healthy replicas`,
+      async () => (await healthy("limiter")) === count && (await healthy("limiter_management")) === count,
+    );
+  }
+
+  /** The lines of Envoy's access log, once there are `count` of them. */
+  async accessLog(count) {
+    const lines = () => readFileSync(this.accessLogFile, "utf8").split("\n").slice(0, -1);
+    await waitFor(`${count} lines of access log`, () => lines().length >= count);
+    return lines().map((line) => JSON.parse(line));
   }
 
   call(path = BANKS, options = {}) {

@@ -6,10 +6,21 @@ import { Outage } from "../../src/operator/outage.js";
 
 /** A connection to the shared Redis, for the current test. */
 export async function redisConnection(settings = {}) {
-  const defaults = { url: inject("redisUrl"), keyPrefix: `${randomUUID()}:`, timeoutMs: 5000 };
-  const redis = new RedisConnection({ ...defaults, ...settings }, new Outage("Redis", pino({ level: "silent" })));
+  const defaults = {
+    url: inject("redisUrl"),
+    topology: "standalone",
+    otherNodes: [],
+    sentinel: {},
+    keyPrefix: `${randomUUID()}:`,
+    timeoutMs: 5000,
+  };
+  const redis = new RedisConnection(
+    { ...defaults, ...settings },
+    new Outage("Redis", pino({ level: "silent" })),
+    () => {},
+  );
   onTestFinished(() => redis.close());
-  await redis.tried;
+  await redis.topology.tried;
   return redis;
 }
 

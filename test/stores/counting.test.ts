@@ -89,32 +89,6 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     expect(tallies.map(({ admitted }) => admitted)).toEqual(tallies.map((_, at) => at < 10_000));
   });
 
-  test("agrees with a plain model on random histories, with limits changing inside a batch", async () => {
-    const limit = fc.integer({ min: -1, max: 6 });
-    const quota = fc
-      .tuple(fc.constantFrom("served", "attempts"), fc.record({ hour: limit, week: limit }))
-      .map((args) => quotaOf(...args));
-    const call = fc.record({ subject: fc.constantFrom("a", "b"), which: fc.nat(1) });
-    const { counters } = await open();
-    let run = 0;
-    const agrees = fc.asyncProperty(fc.tuple(quota, quota), fc.array(fc.array(call)), async (quotas, batches) => {
-      const model = { a: 0, b: 0 };
-      run++;
-      for (const batch of batches) {
-        const tallies = await Promise.all(
-          batch.map(({ subject, which }) => counters.take(subject + run, quotas[which])),
-        );
-        const expected = batch.map(({ subject, which }) => {
-          const admitted = quotas[which].windows.every(({ limit }) => limit === -1 || model[subject] < limit);
-          if (admitted || quotas[which].counts === "attempts") model[subject]++;
-          return [admitted, model[subject], model[subject]];
-        });
-        expect(tallies.map(brief)).toEqual(expected);
-      }
-    });
-    await fc.assert(agrees, { seed: 1, numRuns: 150 });
-  });
-
   test("holds a mark until it is cleared or expires, and gives a claim to one caller", async () => {
     const { marks } = await open();
     await marks.set("m", "value", 60_000);
@@ -142,6 +116,56 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
   });
 });
 
+test("the script, the embedded store and a plain model agree on random histories, as windows end", async () => {
+  // Redis's clock cannot be set, so here the script reads the time from a key. It is far ahead, so that no key expires.
+  const redis = await redisConnection();
+  const clock = redis.key("clock");
+  const script = redis.script.bind(redis);
+  redis.script = (name, lua) => script(name, lua.replace("call('TIME')", `{0, call('GET', '${clock}') * 1000}`));
+  let now = Date.UTC(2100, 0);
+  const stores = [new RedisCounters(redis), new EmbeddedCounters(() => now)];
+
+  const limit = fc.integer({ min: -1, max: 5 });
+  const limits = fc.record(
+    limitsFrom(() => limit),
+    { requiredKeys: ["minute"] },
+  );
+  const quota = fc.tuple(fc.constantFrom("served", "attempts"), limits).map((args) => quotaOf(...args));
+  const wait = fc.constantFrom(0, 1, ...PERIODS.flatMap(({ ms }) => [ms - 1, ms]));
+  const step = fc.record({ wait, calls: fc.array(fc.record({ subject: fc.nat(1), which: fc.nat(1) })) });
+  let run = 0;
+  const agrees = fc.asyncProperty(fc.tuple(quota, quota), fc.array(step), async (quotas, steps) => {
+    run++;
+    /** By subject and period, the times of the calls in the window. */
+    const model = [0, 1].map(() => PERIODS.map(() => []));
+    for (const { wait, calls } of steps) {
+      now += wait;
+      await redis.run(clock, (client) => client.set(clock, now));
+      const expected = calls.map(({ subject, which }) => {
+        const open = quotas[which].windows.map((window) => {
+          const times = model[subject][window.period.index];
+          if (times[0] + window.period.ms <= now) times.length = 0;
+          return { window, times };
+        });
+        const admitted = open.every(({ window, times }) => window.limit === -1 || times.length < window.limit);
+        if (admitted || quotas[which].counts === "attempts") for (const { times } of open) times.push(now);
+        const usages = open.map(({ window, times }) => ({
+          window,
+          count: times.length,
+          resetMs: times.length && times[0] + window.period.ms - now,
+        }));
+        return { admitted, usages };
+      });
+      for (const store of stores) {
+        expect(
+          await Promise.all(calls.map(({ subject, which }) => store.take(`${run}:${subject}`, quotas[which]))),
+        ).toEqual(expected);
+      }
+    }
+  });
+  await fc.assert(agrees, { seed: 1, numRuns: 300 });
+});
+
 describe("on Redis", () => {
   const quota = quotaOf("served", { minute: 10, hour: -1 });
 
@@ -166,17 +190,17 @@ describe("on Redis", () => {
       (client) => client.set(key, "50"),
       (client) => client.multi().del(key).lpush(key, "x").exec(),
     ]) {
-      await redis.run(damage);
+      await redis.run(key, damage);
       expect(brief(await counters.take("s", quota))).toEqual([true, 1, 1]);
     }
-    await redis.run((client) => client.persist(key));
+    await redis.run(key, (client) => client.persist(key));
     await counters.take("s", quota);
-    expect(await redis.run((client) => client.ttl(key))).toSatisfy((seconds) => seconds > 3500 && seconds <= 3600);
+    expect(await redis.run(key, (client) => client.ttl(key))).toSatisfy((seconds) => seconds > 3500 && seconds <= 3600);
   });
 
   test("a reply that arrived while the event loop was busy is not a timeout", async () => {
     const redis = await redisConnection({ timeoutMs: 100 });
-    const reply = redis.run((client) => client.ping());
+    const reply = redis.run("", (client) => client.ping());
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
     expect(await reply).toBe("PONG");
   });

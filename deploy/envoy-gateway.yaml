@@ -1,0 +1,20 @@
+# The limiter behind Envoy Gateway, for OBP's HTTPRoute. docs/envoy.md says what this lacks.
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: SecurityPolicy
+metadata: { name: obp-limiter }
+spec:
+  targetRefs: [{ group: gateway.networking.k8s.io, kind: HTTPRoute, name: obp-api }]
+  extAuth:
+    # The defaults are to wait ten seconds, and then to refuse.
+    timeout: 2s
+    failOpen: true
+    grpc:
+      backendRefs: [{ name: obp-limiter, port: 50051 }]
+      backendSettings:
+        # At the default of 1,024, load alone would be a way round the limits.
+        circuitBreaker: { maxConnections: 1000000, maxPendingRequests: 1000000, maxParallelRequests: 1000000 }
+        # Only where the Check cannot have been counted. maxInterval is also each try's timeout.
+        retry:
+          numRetries: 2
+          retryOn: { triggers: [connect-failure, refused-stream] }
+          perRetry: { backOff: { baseInterval: 5ms, maxInterval: 2s } }

@@ -1,0 +1,143 @@
+// The three shapes of Redis, behind the few things that differ between them.
+import { once } from "node:events";
+import { type ConnectionOptions, checkServerIdentity, type SecureContextOptions } from "node:tls";
+import slotOf from "cluster-key-slot";
+import { Cluster, Redis, type RedisOptions } from "ioredis";
+
+export interface RedisLocation {
+  readonly url: string;
+  readonly topology: "standalone" | "sentinel" | "cluster";
+  /** Sentinels or Cluster nodes beside the URL's own. */
+  readonly otherNodes: readonly { readonly host: string; readonly port: number }[];
+  readonly sentinel: Readonly<Record<"name" | "username" | "password", string | undefined>>;
+  /** For a rediss:// URL. */
+  readonly tls: SecureContextOptions;
+}
+
+export interface Topology {
+  readonly client: Redis | Cluster;
+  /** Resolves when the first attempt to connect has ended, either way. */
+  readonly tried: Promise<unknown>;
+  /** Keys can share a script call only if they share a slot. */
+  slotOf(key: string): number;
+  primaryOf(key: string): Redis | undefined;
+  /** Finds out whether another node has taken over. */
+  rediscover(): void;
+}
+
+/** Longer than a command's timeout, or a slow handshake could never finish. */
+const HANDSHAKE_TIMEOUT_MS = 3000;
+/** How long a Sentinel or a Cluster node may take to say who is primary, before the next is asked. */
+const DISCOVERY_TIMEOUT_MS = 1000;
+
+const retryStrategy = (attempt: number): number => Math.min(attempt * 50, 500);
+
+const NODE_OPTIONS = {
+  // A command that waited for a connection, or went twice, would count a call that was answered long ago.
+  enableOfflineQueue: false,
+  autoResendUnfulfilledCommands: false,
+  maxRetriesPerRequest: 0,
+  connectTimeout: HANDSHAKE_TIMEOUT_MS,
+  disconnectTimeout: 0,
+  // A demoted primary keeps its connections; the address may lead to the new one.
+  reconnectOnError: (error: Error): boolean => error.message.includes("READONLY"),
+} satisfies RedisOptions;
+
+export function connectTo(location: RedisLocation, onError: (error: Error) => void): Topology {
+  const url = new URL(location.url);
+  const host = url.hostname.replace(/^\[|\]$/g, "");
+  const tls = url.protocol === "rediss:" ? tlsTo(host, location.tls) : undefined;
+  const seeds = [
+    { host, port: Number(url.port || (location.topology === "sentinel" ? 26379 : 6379)) },
+    ...location.otherNodes,
+  ];
+  if (location.topology === "cluster") {
+    const login = { username: decodeURIComponent(url.username), password: decodeURIComponent(url.password) };
+    return cluster(seeds, { ...NODE_OPTIONS, ...login, tls }, onError);
+  }
+  const sentinel: RedisOptions = {
+    sentinels: seeds,
+    name: location.sentinel.name,
+    sentinelUsername: location.sentinel.username,
+    sentinelPassword: location.sentinel.password,
+    sentinelTLS: tls,
+    enableTLSForSentinelMode: tls !== undefined,
+    sentinelRetryStrategy: retryStrategy,
+    sentinelReconnectStrategy: retryStrategy,
+    sentinelCommandTimeout: DISCOVERY_TIMEOUT_MS,
+    // Or an old primary that still answers would go on taking counts that the new one never sees.
+    failoverDetector: true,
+  };
+  const options = { ...NODE_OPTIONS, retryStrategy, tls, ...(location.topology === "sentinel" && sentinel) };
+  const client = new Redis(location.url, options).on("error", onError);
+  limitHandshakes(client);
+  return { client, tried: firstAttempt(client), slotOf: () => 0, primaryOf: () => client, rediscover: () => undefined };
+}
+
+function cluster(
+  seeds: RedisLocation["otherNodes"],
+  redisOptions: RedisOptions,
+  onError: (error: Error) => void,
+): Topology {
+  const client = new Cluster([...seeds], {
+    redisOptions,
+    enableOfflineQueue: false,
+    clusterRetryStrategy: retryStrategy,
+    clusterNodeRetryStrategy: retryStrategy,
+    // The shards that are up must be used while another is not.
+    enableReadyCheck: false,
+    // Only a command that Redis has turned away is sent again, as while its slot moves.
+    retryDelayOnFailover: 0,
+    retryDelayOnClusterDown: 0,
+    retryDelayOnTryAgain: 10,
+    slotsRefreshTimeout: DISCOVERY_TIMEOUT_MS,
+    // The name is kept, since a certificate is checked against it.
+    dnsLookup: (name, resolved) => resolved(null, name),
+  });
+  const nodes = new Map<string, Redis>();
+  client.on("error", (error: Error & { lastNodeError?: Error }) => onError(error.lastNodeError ?? error));
+  client.on("+node", (node: Redis) => {
+    nodes.set(`${node.options.host}:${node.options.port}`, node);
+    limitHandshakes(node);
+    // Left to its first command, connecting would fail open every call that came meanwhile.
+    node.connect().catch(() => undefined);
+  });
+  client.on("refresh", () => {
+    const current = new Set(client.nodes());
+    for (const [address, node] of nodes) if (!current.has(node)) nodes.delete(address);
+  });
+  return {
+    client,
+    tried: firstAttempt(client).then(() => Promise.all(client.nodes("master").map(firstAttempt))),
+    slotOf,
+    primaryOf: (key) => nodes.get(client.slots[slotOf(key)]?.[0] ?? ""),
+    rediscover(): void {
+      if (client.status !== "ready") return;
+      // When no known node answers, they may all have moved, and only the URL's name leads to them.
+      client.refreshSlotsCache((error) => error && client.status === "ready" && client.disconnect(true));
+    },
+  };
+}
+
+async function firstAttempt(client: Redis | Cluster): Promise<void> {
+  if (client.status !== "ready")
+    await Promise.race([once(client, "ready"), once(client, "close")]).catch(() => undefined);
+}
+
+function limitHandshakes(node: Redis): void {
+  node.on("connect", () => {
+    const { stream } = node;
+    setTimeout(() => {
+      if (node.status === "connect") stream.destroy(new Error("Redis did not finish the handshake"));
+    }, HANDSHAKE_TIMEOUT_MS).unref();
+  });
+}
+
+function tlsTo(urlHost: string, context: SecureContextOptions): ConnectionOptions {
+  return {
+    ...context,
+    // Sentinel and Cluster often announce a node by an address that its certificate cannot name.
+    checkServerIdentity: (host, certificate) =>
+      checkServerIdentity(host, certificate) && checkServerIdentity(urlHost, certificate),
+  };
+}
