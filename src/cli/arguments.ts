@@ -4,9 +4,11 @@ import { DAY, HOUR, MINUTE, SECOND, WEEK } from "../policy/periods.js";
 
 const UNITS: Readonly<Record<string, number>> = { s: SECOND.ms, m: MINUTE.ms, h: HOUR.ms, d: DAY.ms, w: WEEK.ms };
 
-export function port(text: string): number {
-  if (!/^\d+$/.test(text) || Number(text) > 65535) throw new InvalidArgumentError("Give a number from 0 to 65535.");
-  return Number(text);
+export function between(min: number, max: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text.trim()) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`Give a number from ${min} to ${max}.`);
+  };
 }
 
 export function limit(text: string): number {

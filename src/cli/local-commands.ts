@@ -1,13 +1,13 @@
 // The commands that run the limiter or work on its files.
 import type { Command } from "commander";
-import { port } from "./arguments.js";
+import { between } from "./arguments.js";
 import { withExamples } from "./examples.js";
 
 export function addLocalCommands(program: Command): void {
   withExamples(program.command("up"), "up", "up --obp https://obp.example --port 9000")
     .description("run the limiter and a real Envoy on loopback, to try them")
     .option("--obp <url>", "your OBP; without one, a sample OBP is started")
-    .option("--port <number>", "Envoy's port; 0 picks a free one", port, 8080)
+    .option("--port <number>", "Envoy's port; 0 picks a free one", between(0, 65_535), 8080)
     .option("--config <file>", "the settings")
     .action(async (options) => (await import("./up.js")).up(options));
 
@@ -21,6 +21,20 @@ export function addLocalCommands(program: Command): void {
     .description("print the route table in the order of matching")
     .option("--json", "print JSON")
     .action(async (file, options) => (await import("./routes.js")).printRoutes(file ?? options.config, options));
+
+  withExamples(
+    program.command("replay"),
+    "replay access.log --config limiter.yaml",
+    "replay envoy-*.log.gz --config limiter.yaml --records records.yaml --json",
+  )
+    .description("run access logs through the limiters, and report who would be refused")
+    .argument("<logs...>", "Envoy's or in the combined format, plain or gzipped; - for standard input")
+    .option("--config <file>", "the settings to try")
+    .option("--records <file>", "the Consumers' records, as `records export --all` prints them")
+    .option("--assume-anonymous", "apply the anonymous ceiling to calls whose caller the log does not name")
+    .option("--limit <rows>", "the length of each table; JSON has every row", between(1, 100_000), 10)
+    .option("--json", "print JSON")
+    .action(async (logs, options) => (await import("./replay.js")).replayLogs(logs, options));
 
   const config = program.command("config").description("check settings, or make them from OBP's props");
 

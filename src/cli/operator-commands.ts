@@ -1,7 +1,7 @@
 // The commands that are clients of the operator API.
 import { type Command, Option } from "commander";
 import { PERIODS } from "../policy/periods.js";
-import { collect, duration, limit } from "./arguments.js";
+import { between, collect, duration, limit } from "./arguments.js";
 import { withExamples } from "./examples.js";
 
 const CONSUMER = "a Consumer's id or name";
@@ -22,6 +22,11 @@ export function addOperatorCommands(program: Command): void {
   read(program, "status", "show a replica's stores, settings version, last mirror and fail-opens", "status").action(
     async (options) => (await import("./status.js")).showStatus(options),
   );
+  read(program, "top", "show the whole fleet's busiest and most refused callers", "top", "top --minutes 15 --once")
+    .option("--minutes <count>", "how far back to look, such as 1, 5 or 15", between(1, 15), 1)
+    .option("--limit <rows>", "the length of each list (default: 10, or what fits)", between(1, 100))
+    .option("--once", "print once, as it does when the output is not a terminal")
+    .action(async (options) => (await import("./top.js")).top(options));
   read(
     program,
     "explain",

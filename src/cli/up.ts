@@ -60,6 +60,7 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   const service = await startService({ ...config, settings }, watcher, log);
   started.push(() => service.close());
   print(
+    `Console: http://${addressText(service.addresses.operator)}/`,
     `Metrics: http://${addressText(service.addresses.metrics)}/metrics`,
     `For status, limits, penalty and the other commands: export OBP_LIMITER_URL=http://${addressText(service.addresses.operator)}`,
   );

@@ -24,7 +24,11 @@ export function readText(file: string, { maxBytes = MAX_CONFIG_BYTES, lenient = 
     if (statSync(file).size > maxBytes) throw new Error(`it is larger than ${maxBytes / 1024 / 1024} MB`);
     return new TextDecoder("utf-8", { fatal: !lenient }).decode(readFileSync(file));
   } catch (error) {
-    const { code = "", message } = error as NodeJS.ErrnoException;
-    throw new InputError([{ where: file, message: CAUSES[code] ?? message }]);
+    throw unreadable(file, error);
   }
+}
+
+export function unreadable(file: string, error: unknown): InputError {
+  const { code = "", message } = error as NodeJS.ErrnoException;
+  return new InputError([{ where: file, message: CAUSES[code] ?? message }]);
 }

@@ -7,6 +7,7 @@ import { connectHandler } from "../service/connect-handler.js";
 import type { ListenerTls } from "../service/listener-tls.js";
 import type { Replica } from "../service/replica.js";
 import { admitting } from "./access.js";
+import { consoleFiles } from "./console-files.js";
 import { explainFailures } from "./failures.js";
 import { operatorService } from "./operator-service.js";
 
@@ -14,7 +15,7 @@ import { operatorService } from "./operator-service.js";
 const MAX_MESSAGE_BYTES = 8 * 1024 * 1024;
 const FIRST_BYTES_WITHIN_MS = 30_000;
 
-/** JSON for curl and gRPC for grpcurl, on one port. `check` is where this replica's own Check listens. */
+/** JSON for curl, gRPC for grpcurl and the console, on one port. `check` is where this replica's own Check listens. */
 export function createOperatorServer(
   replica: Replica,
   check: ListenAddress,
@@ -24,6 +25,7 @@ export function createOperatorServer(
     readMaxBytes: MAX_MESSAGE_BYTES,
     jsonOptions: { useProtoFieldName: true, alwaysEmitImplicit: true, ignoreUnknownFields: false },
     interceptors: [admitting(() => replica.config.settings), explainFailures],
+    fallback: consoleFiles(),
     routes: (router) => router.service(OperatorService, operatorService(replica, check)),
   });
   const server =

@@ -10,6 +10,7 @@ import { RecordEditor } from "./record-editor.js";
 import { recordsApi } from "./records-api.js";
 import { rollbackLosses } from "./rollback.js";
 import { statusOf } from "./status.js";
+import { trafficApi } from "./traffic-api.js";
 
 /** It needs nothing from OBP, so it works while OBP is drowning. */
 export function operatorService(replica: Replica, check: ListenAddress): ServiceImpl<typeof OperatorService> {
@@ -19,6 +20,7 @@ export function operatorService(replica: Replica, check: ListenAddress): Service
     ...importApi(editor),
     ...limitsApi(replica, editor),
     ...penaltiesApi(replica),
+    ...trafficApi(replica),
     getStatus: () => statusOf(replica),
     explain: (request) => explain(replica, request),
     listRollbackLosses: () => rollbackLosses(replica),

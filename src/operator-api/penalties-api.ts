@@ -28,10 +28,14 @@ type PenaltiesApi = Pick<ServiceImpl<typeof OperatorService>, "listPenalties" | 
 export function penaltiesApi(replica: Replica): PenaltiesApi {
   const book = replica.stores.penalties;
   return {
-    async listPenalties() {
+    async listPenalties({ search, limit }) {
       // While Redis is down, this replica's copy is what is in force.
       await book.refresh().catch(() => undefined);
-      return { penalties: await mapInTurns(book.list(), penaltyMessage) };
+      const sought = search.trim().toLowerCase();
+      const found = book
+        .list()
+        .filter(({ range, reason }) => range.includes(sought) || reason.toLowerCase().includes(sought));
+      return { penalties: await mapInTurns(found.slice(0, limit), penaltyMessage), total: found.length };
     },
 
     async addPenalties({ ranges: texts, perMinuteLimit: perMinute = -1, forSeconds, force, reason, dryRun }, context) {

@@ -28,3 +28,11 @@ export const findKubernetes = (name) =>
 /** The image's Node, whichever is on PATH. */
 export const findNode24 = () =>
   findProgram({ ...fromCondaForge("node24", "nodejs=24"), folder: "node24", path: "bin/node" });
+export const findChromium = () =>
+  findProgram({
+    name: "chromium",
+    folder: "chromium",
+    path: "chromium",
+    advice: "Put chromium on PATH; on Debian, apt-get install chromium.",
+    install: () => Promise.reject(new Error("neither PyPI nor conda-forge has it")),
+  });

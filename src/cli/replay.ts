@@ -1,0 +1,106 @@
+import { loadConfig } from "../config/config.js";
+import { InputError } from "../config/problems.js";
+import { RecordView } from "../records/record-view.js";
+import { readRecordsFile } from "../records/records-file.js";
+import { inOrder } from "../replay/in-order.js";
+import { LogFile } from "../replay/log-file.js";
+import type { Row } from "../replay/refusals.js";
+import { Replay } from "../replay/replay.js";
+import { type Given, type Report, reportOn } from "../replay/report.js";
+import { EXIT } from "./exit-codes.js";
+import { print, printJson, printTable, remark } from "./output.js";
+import { showProgress } from "./progress.js";
+import { limitText, printNotes, timeText } from "./tables.js";
+
+interface ReplayOptions extends Given {
+  readonly config?: string;
+  readonly limit: number;
+  readonly json?: boolean;
+}
+
+export async function replayLogs(paths: readonly string[], options: ReplayOptions): Promise<void> {
+  const config = loadConfig({ file: options.config, environment: process.env });
+  const replay = new Replay(config, await recordsIn(options.records), options.assumeAnonymous ?? false);
+  const logs = Array.from(new Set(paths), (path) => new LogFile(path));
+  const total = (of: "size" | "bytesRead"): number => logs.reduce((bytes, log) => bytes + log[of], 0);
+  const endProgress = showProgress(() => ({
+    share: logs.every(({ size }) => size > 0) ? Math.min(1, total("bytesRead") / total("size")) : undefined,
+    text: `${replay.counts.calls} calls`,
+  }));
+  try {
+    for await (const entries of inOrder(logs.map((log) => log.entries()))) {
+      for (const entry of entries) await replay.take(entry);
+    }
+  } finally {
+    endProgress();
+  }
+  if (replay.counts.calls === 0) throw new InputError(logs.map(whyNothingIn));
+
+  const report = reportOn(replay, logs, options);
+  if (options.json) printJson(report);
+  else printReport(report, options.limit);
+  if (logs.some(({ damage }) => damage !== undefined)) process.exitCode = EXIT.incomplete;
+}
+
+async function recordsIn(file: string | undefined): Promise<RecordView> {
+  const view = new RecordView(() => undefined);
+  const records = file === undefined ? [] : readRecordsFile(file);
+  await view.apply(records.map((after) => ({ key: after.id, before: undefined, after })));
+  view.loaded = true;
+  return view;
+}
+
+function whyNothingIn({ name, damage, firstBadLines: [bad] }: LogFile): { where: string; message: string } {
+  if (bad === undefined) return { where: name, message: damage ?? "it is empty" };
+  return {
+    where: bad.where,
+    message: `no line is of the shipped JSON log, Envoy's default format or the combined format: ${bad.text}`,
+  };
+}
+
+function printReport(report: Report, limit: number): void {
+  const { calls, from, to, refused, in_shadow: inShadow, lowest_limits: lowest } = report;
+  print(
+    `${calls} calls from ${timeText(from)} to ${timeText(to)}`,
+    `${refused} would be refused${inShadow > 0 ? `, ${inShadow} of them only once their limiter leaves shadow mode` : ""}`,
+  );
+  printRefusals("limiter", report.by_limiter, limit);
+  printRefusals("scope", report.by_scope, limit);
+  printRefusals("address", report.by_address, limit);
+  printRefusals("consumer_id", report.by_consumer, limit);
+  if (lowest.length > 0) {
+    print("", "The lowest limits that would have refused nobody:");
+    printTable(
+      ["SETTING", "NOW", "LOWEST", "REACHED BY"],
+      lowest.map((row) => [
+        row.setting,
+        limitText(row.current),
+        `${row.lowest}`,
+        row.reached_by.replace(/^(self_service:[^:]+|auth|anonymous):(address:)?/, ""),
+      ]),
+    );
+  }
+  if (report.notes.length + report.unreadable_lines > 0) remark("");
+  printNotes(report.notes);
+  if (report.unreadable_lines === 0) return;
+  remark(
+    `Lines that could not be read: ${report.unreadable_lines}. The first:`,
+    ...report.first_unreadable_lines.map(({ where, text }) => `  ${where}: ${text}`),
+  );
+}
+
+function printRefusals<Key extends string>(
+  key: Key,
+  rows: readonly (Row & Record<Key, string>)[],
+  limit: number,
+): void {
+  if (rows.length === 0) return;
+  print("");
+  printTable(
+    [key.replace("_id", "").toUpperCase(), "REFUSED", "IN SHADOW", "FIRST", "LAST"],
+    rows
+      .slice(0, limit)
+      .map((row) => [row[key], `${row.refused}`, `${row.in_shadow}`, timeText(row.first), timeText(row.last)]),
+  );
+  if (rows.length > limit) print(`and ${rows.length - limit} more; see --limit`);
+}

@@ -1,0 +1,82 @@
+// From a line of a log to the call that the limiters would have been given.
+import { CallReader } from "../caller/call-reader.js";
+import { Certificates } from "../caller/certificates.js";
+import { ClientAddresses } from "../caller/client-address.js";
+import type { Config } from "../config/config.js";
+import { addressSettingsOf } from "../config/rules.js";
+import { stringField } from "../obp/json.js";
+import type { Call, Credential } from "../policy/call.js";
+import { ANONYMOUS, type Identities, type Identity } from "../policy/identity.js";
+import { RouteTable } from "../routes/route-table.js";
+import type { Entry } from "./log-formats.js";
+
+/** In place of the real one, which no log holds. */
+interface LoggedCredential extends Credential {
+  readonly identity: Identity;
+}
+
+export const LOGGED_IDENTITIES: Identities = {
+  known: (credential) => (credential as LoggedCredential).identity,
+  find: async (credential) => (credential as LoggedCredential).identity,
+};
+
+const CALLERS = new Map<string | undefined, Identity>([
+  ["anonymous", ANONYMOUS],
+  ["failed", { kind: "failed", status: 401, body: "" }],
+  ["unknown", { kind: "unknown", queued: false }],
+]);
+/** OBP served the call, so a signal channel that it published to exists. */
+const SOME_CONSUMER: Identity = { kind: "consumer", consumerId: "" };
+
+export interface LoggedCall extends Call {
+  /** The call is subject to a quota, but the log does not say whose. */
+  readonly unnamed: boolean;
+}
+
+export class LoggedCallReader {
+  private readonly reader: CallReader;
+
+  constructor(
+    { routes, settings }: Config,
+    private readonly assumeAnonymous: boolean,
+  ) {
+    const ignore = (): void => undefined;
+    const addresses = { ...addressSettingsOf(settings), proxyHeader: "x-forwarded-for" };
+    this.reader = new CallReader(
+      new RouteTable(routes),
+      new ClientAddresses(addresses, ignore),
+      new Certificates([], ignore),
+    );
+  }
+
+  read({ method, path, peer, forwardedFor, status, logged }: Entry): LoggedCall {
+    const headers = { "x-forwarded-for": forwardedFor };
+    const { route, client, channel, findings } = this.reader.read({
+      method,
+      path,
+      headers,
+      peer,
+      body: undefined,
+      peerCertificate: "",
+    });
+    const consumerId = stringField(logged, "consumer");
+    const named: Identity | undefined = consumerId
+      ? { kind: "consumer", consumerId }
+      : CALLERS.get(stringField(logged, "caller"));
+    const unnamed =
+      named === undefined && !route.exempt && (route.login === undefined || route.login === "verify_credentials");
+    const identity = named ?? (status < 400 && !this.assumeAnonymous ? SOME_CONSUMER : ANONYMOUS);
+    const fromGateway = stringField(logged, "gateway") !== undefined;
+    const credential: LoggedCredential = { key: "", headers: [], fromGateway, fallback: undefined, identity };
+    return {
+      // Were such calls taken as anonymous, every busy Consumer would seem to be refused.
+      route: named === undefined && !this.assumeAnonymous ? { ...route, exempt: true } : route,
+      client,
+      credential,
+      account: stringField(logged, "account"),
+      channel: stringField(logged, "channel") ?? channel,
+      findings,
+      unnamed,
+    };
+  }
+}

@@ -1,0 +1,93 @@
+// The lowest limits that would have refused nobody: the fullest that any window gets when nothing is refused.
+import { SCOPE_PREFIX } from "../config/schema.js";
+import type { Counters, Quota, Tally } from "../policy/counting.js";
+import type { PeriodName } from "../policy/periods.js";
+import type { Rules } from "../policy/pipeline.js";
+
+export interface LowestLimit {
+  /** A self-service scope, `auth` or `anonymous`. */
+  readonly scope: string;
+  readonly setting: string;
+  readonly current: number;
+  readonly lowest: number;
+  /** Whose counter it was. */
+  readonly reached_by: string;
+}
+
+/** Unlike no limit, this is still counted against. */
+const NEVER = Number.MAX_SAFE_INTEGER;
+const EVERY_WINDOW = { minute: NEVER, hour: NEVER, day: NEVER };
+
+export function refusingNobody(rules: Rules): Rules {
+  const wideOpen = { mode: "enforce", perAddress: EVERY_WINDOW, global: { hour: NEVER } } as const;
+  const scopes = new Map(Array.from(rules.selfService.scopes.keys(), (scope) => [scope, wideOpen]));
+  return {
+    ...rules,
+    selfService: { ...rules.selfService, enabled: true, scopes },
+    authentication: {
+      enabled: true,
+      mode: "enforce",
+      perAddress: { minute: NEVER, hour: NEVER },
+      perAccount: { minute: NEVER },
+    },
+    consumer: { ...rules.consumer, enabled: true, anonymousPerHour: NEVER },
+  };
+}
+
+/** A subject's kind: all of it but whose it is. */
+const KIND = /^(?:self_service:([^:]+):(global)?|auth:(address|account)|anonymous)/;
+
+/** Counts as `counters` does, and notes the highest count in each window of each kind of subject. */
+export class Peaks implements Counters {
+  private readonly peaks = new Map<string, Map<PeriodName, { count: number; subject: string }>>();
+
+  constructor(private readonly counters: Counters) {}
+
+  async take(subject: string, quota: Quota): Promise<Tally> {
+    const kind = KIND.exec(subject)?.[0];
+    if (kind === undefined) return { admitted: true, usages: [] };
+    const tally = await this.counters.take(subject, quota);
+    const peaks = this.peaks.get(kind) ?? new Map();
+    this.peaks.set(kind, peaks);
+    for (const { window, count } of tally.usages) {
+      if (count > (peaks.get(window.period.name)?.count ?? 0)) peaks.set(window.period.name, { count, subject });
+    }
+    return tally;
+  }
+
+  peek(subject: string, quota: Quota): Promise<Tally> {
+    return this.counters.peek(subject, quota);
+  }
+
+  lowestLimits(rules: Rules): LowestLimit[] {
+    return [...this.peaks]
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .flatMap(([kind, peaks]) =>
+        Array.from(peaks, ([period, { count, subject }]) => ({
+          ...settingOf(kind, period, rules),
+          lowest: count,
+          reached_by: subject,
+        })),
+      );
+  }
+}
+
+function settingOf(kind: string, period: PeriodName, rules: Rules): Pick<LowestLimit, "scope" | "setting" | "current"> {
+  const [, scope, global, auth] = KIND.exec(kind) ?? [];
+  const limitIn = (limits: Partial<Record<PeriodName, number>> | undefined): number => limits?.[period] ?? -1;
+  if (scope !== undefined) {
+    const limits = rules.selfService.scopes.get(scope);
+    const setting = `${SCOPE_PREFIX}${scope}.${global ?? "per_ip"}.per_${period}`;
+    return { scope, setting, current: limitIn(global ? limits?.global : limits?.perAddress) };
+  }
+  if (auth === undefined) {
+    return {
+      scope: "anonymous",
+      setting: "user_consumer_limit_anonymous_access",
+      current: rules.consumer.anonymousPerHour,
+    };
+  }
+  const { perAddress, perAccount } = rules.authentication;
+  const setting = `auth.rate_limit.${auth === "address" ? "per_ip" : "per_user"}.per_${period}`;
+  return { scope: "auth", setting, current: limitIn(auth === "address" ? perAddress : perAccount) };
+}
