@@ -3,6 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ADMIN_ROLES } from "../src/sample/showcase.js";
+import { runCli } from "../test/harness/limiter.js";
 import { RedisServer } from "../test/harness/servers.js";
 import { recordDocument, Stack } from "../test/harness/stack.js";
 import { CORES, pin } from "./machine.js";
@@ -53,7 +54,7 @@ async function timeBeside(run, call) {
   return { ms, slowestCallMs: Math.round(slowest), ok };
 }
 
-/** `count` local records, and a tenth as many penalties. */
+/** `count` local records, a tenth as many penalties, and ten times as many lines of log. */
 function stepsFor(stack, count) {
   const { id } = stack.consumer();
   const [records, addresses] = [join(stack.folder, "records.json"), join(stack.folder, "addresses.txt")];
@@ -62,6 +63,8 @@ function stepsFor(stack, count) {
     JSON.stringify(Array.from({ length: count }, (_, at) => recordDocument(`c${at}`, { minute: at }))),
   );
   writeFileSync(addresses, Array.from({ length: count / 10 }, (_, at) => `198.18.${at >> 8}.${at & 255}`).join("\n"));
+  const log = join(stack.folder, "past.log");
+  writeFileSync(log, Array.from({ length: count * 10 }, (_, at) => logLine(at, count)).join("\n"));
   const cli = (name, ...args) => [name, async () => (await stack.limiter.cli(...name.split(" "), ...args)).code === 0];
   const admin = stack.userWith(ADMIN_ROLES);
   const endpoint = (method, path, body) => [
@@ -94,6 +97,8 @@ function stepsFor(stack, count) {
     }),
     cli("penalty remove", "--file", addresses),
     cli("status"),
+    cli("top", "--minutes", "15"),
+    ["replay", async () => (await runCli(["replay", log, "--records", records])).code === 0],
     cli("explain", "GET", "/obp/v6.0.0/banks"),
     cli("doctor"),
     endpoint("GET", `consumers/${id}/active-rate-limits`),
@@ -101,4 +106,24 @@ function stepsFor(stack, count) {
     endpoint("GET", "rate-limits"),
     endpoint("POST", `consumers/${id}/consumer/rate-limits`, terms),
   ];
+}
+
+/** A hundred calls a second. One in ten is a sign-up, and every caller has an address of its own. */
+function logLine(at, consumers) {
+  const caller = (at * 7919) % consumers;
+  const peer = `10.${caller >> 16}.${(caller >> 8) & 255}.${caller & 255}`;
+  const call =
+    at % 10
+      ? { method: "GET", path: "/obp/v6.0.0/banks", limiter: { verdict: "allowed", consumer: `c${caller}` } }
+      : { method: "POST", path: "/obp/v6.0.0/users", limiter: { verdict: "allowed", caller: "anonymous" } };
+  return JSON.stringify({
+    time: new Date(Date.UTC(2027, 0) + at * 10),
+    status: 200,
+    flags: "-",
+    duration_ms: 12,
+    peer,
+    forwarded_for: peer,
+    request_id: null,
+    ...call,
+  });
 }

@@ -4,6 +4,7 @@ import { localEnvoyConfig } from "../src/local/envoy-config.js";
 import { EnvoyProcess } from "../src/local/envoy-process.js";
 import { freePort } from "../test/harness/processes.js";
 import { findEnvoy } from "../test/harness/programs.js";
+import { clusterOfOne } from "../test/harness/redis-groups.js";
 import { RedisServer } from "../test/harness/servers.js";
 import { directSender, envoySender } from "./load.js";
 import { CORES, cpuMicros, pin } from "./machine.js";
@@ -16,7 +17,7 @@ export class Entrant {
 
   async start(contender, workload, mongo) {
     Object.assign(this, { name: contender.name, isPeer: contender.isPeer, workload });
-    this.redisServer = await new RedisServer().start();
+    this.redisServer = await (workload.cluster ? clusterOfOne() : new RedisServer().start());
     this.redis = new Redis(this.redisServer.url);
     const stores = { redis: this.redis, redisUrl: this.redisServer.url, mongoUrl: `${mongo.url}/${randomUUID()}` };
     this.running = await contender.start(workload, stores);

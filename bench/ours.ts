@@ -109,7 +109,8 @@ export const ours = (node) => ({
         const offset = PERIODS.find(({ name }) => name === period).index * 12;
         let total = 0;
         for await (const keys of redis.scanStream({ match: `${PREFIX}count:${pattern}`, count: 1_000_000 })) {
-          for (const state of keys.length ? await redis.mgetBuffer(keys) : []) total += state.readUIntLE(offset, 6);
+          for (const state of await Promise.all(keys.map((key) => redis.getBuffer(key))))
+            total += state.readUIntLE(offset, 6);
         }
         return total;
       },

@@ -70,6 +70,7 @@ const scale = (count) => ({
 export const WORKLOADS = {
   "one-consumer": () => consumers(1),
   consumers: () => consumers(10_000),
+  cluster: () => ({ ...consumers(10_000), keys: undefined, cluster: true, settings: { "redis.topology": "cluster" } }),
   "refused-flood": () => ({ ...consumers(1, { ...ALL_SIX, hour: 100 }), allows: 100 }),
   anonymous: () => ({
     settings: { user_consumer_limit_anonymous_access: PLENTY },

@@ -43,7 +43,10 @@ function Consumer({ consumer }: { readonly consumer: string }): JSX.Element {
   return (
     <>
       <Problem failure={failure} />
-      <h3 class="id">{limits.consumerId}</h3>
+      <h3>
+        {records.find(({ consumerName }) => consumerName)?.consumerName}{" "}
+        <span class="id quiet">{limits.consumerId}</span>
+      </h3>
       {limits.notes.map((note) => (
         <Quiet key={note}>Note: {note}.</Quiet>
       ))}

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { answerTo, onSubmit } from "./answers.js";
 import { type Failure, operator } from "./api.js";
 import { Problem } from "./parts.js";
@@ -16,7 +16,7 @@ interface Props {
 export function PenaltyDialog({ range, onChange, onClose }: Props): JSX.Element {
   const dialog = useRef<HTMLDialogElement>(null);
   const [failure, setFailure] = useState<Failure>();
-  useEffect(() => dialog.current?.showModal(), []);
+  useLayoutEffect(() => dialog.current?.showModal(), []);
 
   const submit = onSubmit(async (field) => {
     const { value, failure } = await answerTo(

@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { atOnce, statuses, tally, times } from "../harness/http.js";
 import { CALLERS, counted, failures, Load, PLENTY } from "../harness/load.js";
 import { waitFor } from "../harness/processes.js";
-import { ClusterGroup, SentinelGroup } from "../harness/redis-groups.js";
+import { ClusterGroup, clusterOfOne, SentinelGroup } from "../harness/redis-groups.js";
 import { RedisServer } from "../harness/servers.js";
 import { BANKS } from "../harness/stack.js";
 import { forThisTest, NO_FAIL_OPENS, startStack } from "../harness/use-stack.js";
@@ -200,8 +200,7 @@ describe("a Cluster", () => {
   });
 
   test("that is taken for a single Redis keeps the replica unready, as does the reverse", async () => {
-    const node = await forThisTest(new ClusterGroup()).addNode();
-    await node.call("CLUSTER", "ADDSLOTSRANGE", 0, 16_383);
+    const node = forThisTest(await clusterOfOne());
     for (const options of [
       { redisUrl: node.url },
       { settings: { "redis.topology": "cluster" } },

@@ -50,6 +50,14 @@ export class SentinelGroup extends RedisGroup {
   }
 }
 
+/** One node that holds every slot. */
+export async function clusterOfOne() {
+  const node = await new ClusterGroup().addNode();
+  await node.call("CLUSTER", "ADDSLOTSRANGE", 0, 16_383);
+  await waitFor("the Cluster to serve", async () => /cluster_state:ok/.test(await node.call("CLUSTER", "INFO")));
+  return node;
+}
+
 const SHARD_SLOTS = 5462;
 
 /** Three shards, of which the first has a replica. */

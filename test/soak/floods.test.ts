@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect, constants } from "node:http2";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { Pool } from "undici";
 import { expect, onTestFinished, test } from "vitest";
@@ -84,6 +85,7 @@ test.each([10, 100_000])(
     stack.intercept = (_, response) => {
       mostInFlight = Math.max(mostInFlight, ++inFlight);
       response.once("close", () => inFlight--);
+      return sleep(50);
     };
     const junk = (at) => ({
       "x-forwarded-for": addressOf(at % addresses),
@@ -108,11 +110,14 @@ test("at several times its capacity a replica stays bounded, counts nothing twic
   const { stack, peakMb } = await start();
   const { id, headers, call } = stack.consumer();
   await flood(stack, 20_000, 128, () => headers);
-  // One machine cannot outrun a replica, so the replica gets a fiftieth of the time.
+  // One machine cannot outrun a replica, so the replica gets a twentieth of the time.
   const limiter = stack.limiter.child.process;
-  const throttle = setInterval(() => limiter.kill("SIGCONT") && setTimeout(() => limiter.kill("SIGSTOP"), 4), 200);
+  const throttle = setInterval(() => limiter.kill("SIGCONT") && setTimeout(() => limiter.kill("SIGSTOP"), 5), 100);
+  const measuredAt = Date.now();
+  await flood(stack, 8000, 800, () => headers);
+  const capacity = Math.round(8000 / ((Date.now() - measuredAt) / 1000));
   const sessions = Array.from({ length: 100 }, () => connect(`http://127.0.0.1:${stack.envoy.port}`));
-  const [perSecond, seconds] = [4000, 20];
+  const [perSecond, seconds] = [4 * capacity, 20];
   const answers = [];
   const startedAt = Date.now();
   while (answers.length < perSecond * seconds) {
@@ -120,7 +125,7 @@ test("at several times its capacity a replica stays bounded, counts nothing twic
       const stream = sessions[answers.length % 100].request({ ":path": BANKS, ...headers }).resume();
       answers.push(once(stream, "response").then(([head]) => [head[":status"], head["x-rate-limit-limit"] > 0]));
     }
-    await new Promise((resolve) => setTimeout(resolve, 5));
+    await sleep(5);
   }
   const outcomes = await Promise.all(answers);
   clearInterval(throttle);
@@ -133,10 +138,13 @@ test("at several times its capacity a replica stays bounded, counts nothing twic
   await expect.poll(async () => (await call()).limit).toBe(PLENTY);
 
   const unchecked = outcomes.filter(([, checked]) => !checked).length;
-  console.log(`${unchecked} of ${outcomes.length} calls unchecked; peak ${peakMb()} MB;`, await stack.failOpens());
+  console.log(
+    `at 4 times ${capacity} a second, ${unchecked} of ${outcomes.length} calls unchecked; peak ${peakMb()} MB;`,
+    await stack.failOpens(),
+  );
   expect(outcomes.filter(([status]) => status !== SERVED)).toEqual([]);
   expect(unchecked).toBeGreaterThan(outcomes.length / 2);
-  expect((await stack.counters(`consumer:${id}`)).month).toBeLessThanOrEqual(20_000 + outcomes.length + 50);
+  expect((await stack.counters(`consumer:${id}`)).month).toBeLessThanOrEqual(28_000 + outcomes.length + 50);
   expect(peakMb()).toBeLessThan(MAX_MB);
   const before = await stack.failOpens();
   await flood(stack, 10_000, 128, () => headers);
@@ -192,6 +200,8 @@ test("10,000 connections that call and vanish leave nothing behind", async () =>
       const session = connect(`http://${stack.limiter.listening.grpc}`);
       await answered(checkOn(session));
       checkOn(session).on("error", () => {});
+      // Node 20 corrupts its heap when a session is destroyed from inside one of its events.
+      await nextTurn();
       session.destroy();
     }),
   );
