@@ -43,9 +43,12 @@ export class RedisConnection {
       const primary = this.topology.primaryOf(key);
       if (primary?.status !== "ready") throw this.outage.error ?? new Error("the connection to Redis is closed");
       const { stream } = primary;
+      const sent = sendTogether(stream);
+      const answer = command(this.topology.client, primary);
+      // The time runs from the write, or a stall before it would be taken for Redis's.
+      await sent;
       const sentAt = performance.now();
-      sendTogether(stream);
-      const reply = await withDeadline(command(this.topology.client, primary), this.settings.timeoutMs, () => {
+      const reply = await withDeadline(answer, this.settings.timeoutMs, () => {
         const error = new Error(`Redis did not answer within ${this.settings.timeoutMs} ms`);
         // The peer may have vanished without closing. Until a new connection is up, calls fail open at once.
         stream.destroy(error);
@@ -92,8 +95,7 @@ export class RedisConnection {
 }
 
 /** One write for all the commands of this tick, of which a batch on a Cluster has one for each slot. */
-function sendTogether(stream: Redis["stream"]): void {
-  if (stream.writableCorked) return;
+function sendTogether(stream: Redis["stream"]): Promise<void> {
   stream.cork();
-  process.nextTick(() => stream.uncork());
+  return new Promise((resolve) => process.nextTick(() => resolve(stream.uncork())));
 }

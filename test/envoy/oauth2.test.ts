@@ -25,7 +25,7 @@ async function lookUpsFor(work) {
 test("a client's tokens cost the fleet one look-up, and share its quota", async () => {
   const consumer = stack.consumer();
   const answers = await times(22, () => callAs(consumer));
-  expect(stack.lookUps()).toHaveLength(1);
+  expect(stack.lookUps("Bearer")).toHaveLength(1);
   expect(statuses(answers)).toEqual([...Array(20).fill(200), 429, 429]);
 });
 

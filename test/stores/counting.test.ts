@@ -198,10 +198,14 @@ describe("on Redis", () => {
     expect(await redis.run(key, (client) => client.ttl(key))).toSatisfy((seconds) => seconds > 3500 && seconds <= 3600);
   });
 
-  test("a reply that arrived while the event loop was busy is not a timeout", async () => {
-    const redis = await redisConnection({ timeoutMs: 100 });
-    const reply = redis.run("", (client) => client.ping());
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
-    expect(await reply).toBe("PONG");
-  });
+  test.each(["before", "after"])(
+    "an event loop that is busy just %s a command is sent causes no timeout",
+    async (when) => {
+      const redis = await redisConnection({ timeoutMs: 100 });
+      const reply = redis.run("", (client) => client.ping());
+      if (when === "after") await new Promise(setImmediate);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+      expect(await reply).toBe("PONG");
+    },
+  );
 });
