@@ -75,7 +75,8 @@ export class GrpcListener {
 
   /** Sends GOAWAY and lets the Checks in flight finish. */
   async close(): Promise<void> {
-    const closed = once(this.server.close(), "close").then(() => undefined);
+    const closed = once(this.server, "close").then(() => undefined);
+    this.server.close();
     for (const session of this.sessions) session.close();
     await withDeadline(closed, FINISH_WITHIN_MS, () => {
       for (const session of this.sessions) session.destroy();

@@ -21,7 +21,8 @@ export async function listen(server: Server, address: ListenAddress, name: strin
 
 /** Gives the requests in flight a few seconds to finish. */
 export async function closeWhenIdle(server: HttpServer): Promise<void> {
-  await withDeadline<unknown>(once(server.close(), "close"), 5000, () => server.closeAllConnections());
+  server.close();
+  await withDeadline<unknown>(once(server, "close"), 5000, () => server.closeAllConnections());
 }
 
 /** One left by a process that was killed would block the next start. */

@@ -72,7 +72,8 @@ export async function startService(config: Config, watcher: ConfigWatcher, log: 
     // The stores last, since the Checks in flight still need them.
     await Promise.all([grpc.close(), closeWhenIdle(managementServer)]);
     operator.close();
-    probeServer.close().closeAllConnections();
+    probeServer.close();
+    probeServer.closeAllConnections();
     stopping.abort();
     await replica.close();
   };

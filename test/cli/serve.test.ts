@@ -28,7 +28,7 @@ test("serve refuses to guess what would be wrong in silence", async () => {
 test("serve --embedded runs without stores, also while OBP is down, and ends cleanly on SIGTERM", async () => {
   const obp = await new SampleObp().start();
   await obp.stop();
-  const settings = `obp: { url: "${obp.url}", sync.enabled: false }\ntrust.proxy.enabled: false\n${stringify(FREE_PORTS)}`;
+  const settings = `obp: { url: "${obp.url}", sync.enabled: false }\ntrust.proxy.enabled: false\nshutdown.drain_seconds: 0\n${stringify(FREE_PORTS)}`;
   const file = join(folderWith({ "limiter.yaml": settings }), "limiter.yaml");
   const limiter = await forThisTest(new Limiter()).start(file, { args: ["--embedded"] });
   await limiter.ready();

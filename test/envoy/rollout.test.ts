@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { ROOT } from "../harness/limiter.js";
 import { failures, Load, PLENTY } from "../harness/load.js";
 import { Child, waitFor } from "../harness/processes.js";
+import { findNode24 } from "../harness/programs.js";
 import { BANKS } from "../harness/stack.js";
 import { NO_FAIL_OPENS, startStack } from "../harness/use-stack.js";
 
@@ -17,8 +18,12 @@ async function expectExact(stack, load, consumer) {
   expect((await stack.counters(`consumer:${consumer.id}`)).month).toBe(answers.length);
 }
 
-test("replacing every replica in turn fails no request, skips no Check and loses no count", async () => {
-  const stack = await startStack({ replicas: 3, settings: { ...settings, "shutdown.drain_seconds": 3 } });
+test("on the image's Node, replacing every replica in turn fails no request, skips no Check and loses no count", async () => {
+  const stack = await startStack({
+    node: await findNode24(),
+    replicas: 3,
+    settings: { ...settings, "shutdown.drain_seconds": 2 },
+  });
   const consumer = stack.consumer();
   const load = new Load([consumer]);
   for (const old of [...stack.limiters]) {

@@ -121,6 +121,7 @@ test("with TLS on every hop, only Envoy can call Check, and a renewed certificat
   const socket = connectTls({ ...addresses.operator, ca: stranger.cert });
   await once(socket, "secureConnect");
   expect(socket.getPeerCertificate().subject.CN).toBe("stranger");
+  expect(await stack.limiter.stop("SIGINT")).toBe(0);
   socket.destroy();
 });
 

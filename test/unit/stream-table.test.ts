@@ -14,5 +14,5 @@ test("this Node's table of streams can be renewed, and streams that are open mea
   session.on("stream", renew).on("stream", (stream) => stream.end("answer"));
   expect(new Set(await atOnce(1000, async () => `${await client.request().toArray()}`))).toEqual(new Set(["answer"]));
   // It closes only once its table is empty.
-  await Promise.all([once(session, "close"), session.close(), once(server.close(), "close")]);
+  await Promise.all([once(session, "close"), session.close(), once(server, "close"), server.close()]);
 });
