@@ -107,7 +107,7 @@ async function running(child, port, workload, redis, descriptorKeys) {
 
 function askAsRateLimitService(config, descriptorKeys) {
   const manager = config.static_resources.listeners[0].filter_chains[0].filters[0].typed_config;
-  manager.http_filters[0] = {
+  manager.http_filters[1] = {
     name: "envoy.filters.http.ratelimit",
     typed_config: {
       "@type": "type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit",

@@ -1,4 +1,23 @@
-# The limiter behind Envoy Gateway, for OBP's HTTPRoute. docs/envoy.md says what this lacks.
+# The limiter behind Envoy Gateway, for a Gateway named obp. docs/envoy.md says what this lacks.
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: { name: obp-api }
+spec:
+  parentRefs: [{ name: obp }]
+  rules:
+    # A payment may take longer than Envoy's 15 s.
+    - timeouts: { request: 0s }
+      backendRefs: [{ name: obp-api, port: 8080 }]
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: ClientTrafficPolicy
+metadata: { name: obp }
+spec:
+  targetRefs: [{ group: gateway.networking.k8s.io, kind: Gateway, name: obp }]
+  # OBP depends on the client's X-Request-ID and on the letter case of header names.
+  headers: { requestID: Preserve, withUnderscoresAction: Allow }
+  http1: { preserveHeaderCase: true }
+---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: SecurityPolicy
 metadata: { name: obp-limiter }

@@ -48,7 +48,7 @@ static_resources:
                         forward_reason_phrase: true
                         formatter_type_on_envoy_headers: PROPER_CASE
 
-                # The path has no query, which can hold a credential. `obp-limiter replay` reads these lines.
+                # `obp-limiter replay` reads these lines.
                 access_log:
                   - name: access
                     typed_config:
@@ -57,7 +57,7 @@ static_resources:
                         json_format:
                           time: "%START_TIME%"
                           method: "%REQ(:METHOD)%"
-                          path: "%PATH(NQ:PATH)%"
+                          path: "%DYNAMIC_METADATA(obp:path)%"
                           status: "%RESPONSE_CODE%"
                           flags: "%RESPONSE_FLAGS%"
                           duration_ms: "%DURATION%"
@@ -128,6 +128,19 @@ static_resources:
                           typed_per_filter_config: *without_body
 
                 http_filters:
+                  # The path for the access log: with no query or session, and only the first letter of a secret segment.
+                  - name: envoy.filters.http.header_to_metadata
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+                      request_rules:
+                        - header: ":path"
+                          on_header_present:
+                            metadata_namespace: obp
+                            key: path
+                            regex_value_rewrite:
+                              pattern:
+                                regex: '(?i)\?.*|;jsessionid=[^/?]*|(/(?:reset_password|validate_user|user-invitations|[a-z-]*consents)/[^/?])[^/?]*'
+                              substitution: '\1'
                   - name: envoy.filters.http.ext_authz
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz

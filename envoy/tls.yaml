@@ -1,4 +1,5 @@
 # TLS on both sides of Envoy. Merge each part into envoy.yaml as a `transport_socket`; docs/tls.md has the rest.
+# Envoy reads these files once, so restart it after a renewal.
 
 # From clients: beside `filters`, in the filter chain of the listener `obp`. For client certificates, see mutual-tls.yaml.
 from_clients:

@@ -105,9 +105,8 @@ export class KnownIdentities implements Identities {
   private async ask(search: Search): Promise<Outcome> {
     const { credential, client, inquiry } = search;
     // A credential that has named a Consumer keeps working, whatever else its address has sent.
-    const isKnown = this.consumers.has(credential.key) || (client !== undefined && this.consumers.has(client.key));
-    const veto = isKnown ? undefined : await inquiry.veto();
-    if (veto !== undefined) return veto;
+    const veto = this.consumers.has(credential.key) ? undefined : await inquiry.veto();
+    if (veto !== undefined) return this.stale(client) ?? veto;
     while (this.now() < search.wantedUntil) {
       // The turn first: a replica stores its answer before it ends its turn.
       const [myTurn, recalled] = await Promise.all([this.shared.takeTurn(credential), this.recall(credential)]);

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { loadConfig } from "../config/config.js";
 import { InputError } from "../config/problems.js";
 import { RecordView } from "../records/record-view.js";
@@ -21,10 +22,12 @@ interface ReplayOptions extends Given {
 export async function replayLogs(paths: readonly string[], options: ReplayOptions): Promise<void> {
   const config = loadConfig({ file: options.config, environment: process.env });
   const replay = new Replay(config, await recordsIn(options.records), options.assumeAnonymous ?? false);
-  const logs = Array.from(new Set(paths), (path) => new LogFile(path));
-  const total = (of: "size" | "bytesRead"): number => logs.reduce((bytes, log) => bytes + log[of], 0);
+  const logs = [...new Map(paths.map((path) => [resolve(path), path])).values()].map((path) => new LogFile(path));
+  const total = (of: "size" | "bytesRead" | "entriesRead"): number => logs.reduce((sum, log) => sum + log[of], 0);
   const endProgress = showProgress(() => ({
-    share: logs.every(({ size }) => size > 0) ? Math.min(1, total("bytesRead") / total("size")) : undefined,
+    share: logs.every(({ size }) => size > 0)
+      ? Math.min(1, total("bytesRead") / total("size")) * (replay.counts.calls / (total("entriesRead") || 1))
+      : undefined,
     text: `${replay.counts.calls} calls`,
   }));
   try {
@@ -39,7 +42,9 @@ export async function replayLogs(paths: readonly string[], options: ReplayOption
   const report = reportOn(replay, logs, options);
   if (options.json) printJson(report);
   else printReport(report, options.limit);
-  if (logs.some(({ damage }) => damage !== undefined)) process.exitCode = EXIT.incomplete;
+  // A few long streams are late in any busy log.
+  if (logs.some(({ damage }) => damage !== undefined) || report.late_lines > report.calls / 100)
+    process.exitCode = EXIT.incomplete;
 }
 
 async function recordsIn(file: string | undefined): Promise<RecordView> {
@@ -51,7 +56,8 @@ async function recordsIn(file: string | undefined): Promise<RecordView> {
 }
 
 function whyNothingIn({ name, damage, firstBadLines: [bad] }: LogFile): { where: string; message: string } {
-  if (bad === undefined) return { where: name, message: damage ?? "it is empty" };
+  if (bad === undefined) return { where: name, message: damage ?? "it holds no request" };
+  if (bad.text.includes("\ufffd")) return { where: name, message: "it is neither UTF-8 text nor gzip" };
   return {
     where: bad.where,
     message: `no line is of the shipped JSON log, Envoy's default format or the combined format: ${bad.text}`,

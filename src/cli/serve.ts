@@ -25,4 +25,6 @@ export async function serve(options: { config?: string; embedded?: boolean }): P
   if (stop.reason === "SIGTERM") await service.drain();
   await service.close();
   log.info({ event: "stopped" }, "stopped");
+  // A TLS handshake that never ends, or a request that hangs, would keep the process alive.
+  setTimeout(() => process.exit(), 100).unref();
 }

@@ -2,6 +2,7 @@
 import type { Given } from "./given-settings.js";
 import type { Problem } from "./problems.js";
 import type { SettingName, Settings } from "./schema.js";
+import { FOR_ENVOY } from "./tls-files.js";
 
 export function contradictions(settings: Settings, given: ReadonlyMap<string, Given>): Problem[] {
   const topology = settings["redis.topology"];
@@ -11,6 +12,11 @@ export function contradictions(settings: Settings, given: ReadonlyMap<string, Gi
   const needs: [names: SettingName[], needed: string, met: boolean][] = [
     [["tls.key_file", "tls.client_ca_file", "tls.listeners"], ...has("tls.cert_file")],
     [["tls.cert_file"], ...has("tls.key_file")],
+    [
+      ["tls.client_ca_file"],
+      "grpc or management in tls.listeners",
+      settings["tls.listeners"].some((listener) => FOR_ENVOY.includes(listener)),
+    ],
     [["redis.key_file"], ...has("redis.cert_file")],
     [["redis.cert_file"], ...has("redis.key_file")],
     [["redis.ca_file", "redis.cert_file"], "a redis.url that starts with rediss://", url?.protocol === "rediss:"],

@@ -11,6 +11,9 @@ type Pems = Partial<Record<"cert" | "key" | "ca", string>>;
 export const LISTENERS = ["grpc", "management", "operator", "metrics"] as const;
 export type Listener = (typeof LISTENERS)[number];
 
+/** Both believe the client address that they are given, so only Envoy may call them. */
+export const FOR_ENVOY: readonly Listener[] = ["grpc", "management"];
+
 export function hasTls(settings: Settings, listener: Listener): boolean {
   return settings["tls.cert_file"] !== undefined && settings["tls.listeners"].includes(listener);
 }

@@ -26,14 +26,13 @@ export const operator = createClient(
 
 export interface Failure {
   readonly message: string;
+  readonly unanswered: boolean;
   readonly needsToken: boolean;
 }
 
 export function failureOf(error: unknown): Failure {
   const { code, cause, rawMessage } = ConnectError.from(error);
   const unanswered = cause !== undefined || code === Code.DeadlineExceeded;
-  const message = unanswered
-    ? "The limiter does not answer."
-    : rawMessage.replace(/^./, (first) => first.toUpperCase());
-  return { message, needsToken: code === Code.Unauthenticated };
+  const message = unanswered ? "The limiter does not answer." : rawMessage;
+  return { message, unanswered, needsToken: code === Code.Unauthenticated };
 }

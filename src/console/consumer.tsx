@@ -2,7 +2,7 @@ import type { JSX, RefObject } from "preact";
 import type { Record as LimitRecord } from "../gen/obp/limiter/v1/operator_pb.js";
 import { onSubmit, useLive } from "./answers.js";
 import { operator } from "./api.js";
-import { Problem, Quiet, Section, Table, Windows } from "./parts.js";
+import { LiveProblem, Quiet, Section, Table, Windows } from "./parts.js";
 import { count, dateTime } from "./wording.js";
 
 const SHOWN = 25;
@@ -37,12 +37,12 @@ function Consumer({ consumer }: { readonly consumer: string }): JSX.Element {
     () => Promise.all([operator.getLimits({ consumer }), operator.listRecords({ consumer })]),
     [],
   );
-  if (value === undefined) return failure ? <Problem failure={failure} /> : <Quiet>Loading…</Quiet>;
+  if (value === undefined) return failure ? <LiveProblem failure={failure} /> : <Quiet>Loading…</Quiet>;
   const [limits, { records }] = value;
   const active = new Set(limits.records.map(({ rateLimitingId }) => rateLimitingId));
   return (
     <>
-      <Problem failure={failure} />
+      <LiveProblem failure={failure} />
       <h3>
         {records.find(({ consumerName }) => consumerName)?.consumerName}{" "}
         <span class="id quiet">{limits.consumerId}</span>

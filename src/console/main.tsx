@@ -13,6 +13,8 @@ import { LiveTraffic } from "./traffic.js";
 
 const NOTICE_MS = 15_000;
 
+const focus = (input: HTMLInputElement | null): void => input?.focus();
+
 function Console(): JSX.Element {
   const [signIns, setSignIns] = useState(0);
   const { value: status, failure } = useLive(() => operator.getStatus({}), [signIns]);
@@ -35,14 +37,14 @@ function Console(): JSX.Element {
             <form class="inline" onSubmit={submitToken}>
               <label class="grows">
                 Operator token
-                <input name="token" type="password" pattern="\s*[!-~]+\s*" autocomplete="off" required />
+                <input ref={focus} name="token" type="password" pattern="\s*[!-~]+\s*" autocomplete="off" required />
               </label>
               <button type="submit" class="main">
                 Sign in
               </button>
             </form>
             {signIns > 0 ? (
-              <Problem failure={failure} />
+              <Problem failure={{ ...failure, message: "That token is not one of operator.tokens." }} />
             ) : (
               <Quiet>One of operator.tokens. The page forgets it when you leave.</Quiet>
             )}

@@ -31,6 +31,11 @@ export function Problem({ failure }: { readonly failure: Failure | undefined }):
   ) : null;
 }
 
+/** Of something that is asked again and again. That the limiter does not answer is said once, at the top. */
+export function LiveProblem({ failure }: { readonly failure: Failure | undefined }): JSX.Element {
+  return <Problem failure={failure?.unanswered ? undefined : failure} />;
+}
+
 export function Quiet({ children }: { readonly children: ComponentChildren }): JSX.Element {
   return <p class="quiet">{children}</p>;
 }

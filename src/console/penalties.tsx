@@ -2,10 +2,12 @@ import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { answerTo, useLive } from "./answers.js";
 import { type Failure, operator } from "./api.js";
-import { Problem, Quiet, Section, Table } from "./parts.js";
+import { LiveProblem, Problem, Quiet, Section, Table } from "./parts.js";
 import { count, dateTime, duration } from "./wording.js";
 
 const SHOWN = 25;
+/** The next row slides under the pointer, so a double click would lift its penalty too. */
+const PAUSE_AFTER_LIFT_MS = 1000;
 
 interface Props {
   readonly changes: number;
@@ -19,7 +21,11 @@ export function Penalties({ changes, onChange, onAdd }: Props): JSX.Element {
   const addButton = useRef<HTMLButtonElement>(null);
   const { value: list, failure } = useLive(() => operator.listPenalties({ search, limit: SHOWN }), [search, changes]);
 
+  const liftedAt = useRef(0);
+
   const lift = async (range: string): Promise<void> => {
+    if (Date.now() < liftedAt.current + PAUSE_AFTER_LIFT_MS) return;
+    liftedAt.current = Date.now();
     const { value, failure } = await answerTo(
       operator.removePenalties({ ranges: [range], reason: "lifted in the console" }),
     );
@@ -52,21 +58,19 @@ export function Penalties({ changes, onChange, onAdd }: Props): JSX.Element {
   );
   return (
     <Section title="Penalties" tools={tools}>
-      <Problem failure={failure ?? refusal} />
+      <LiveProblem failure={failure} />
+      <Problem failure={refusal} />
       {list?.total === 0 && <Quiet>{search === "" ? "No penalty is in force." : "No penalty matches."}</Quiet>}
       {list !== undefined && list.total > 0 && (
-        <Table headings={["Address or range", "Calls a minute", "Time left", "Reason", "By", "Action"]}>
+        <Table headings={["Address or range", "Time left", "Action", "Calls a minute", "Reason", "By"]}>
           {list.penalties.map(({ range, perMinuteLimit, expiresAt, reason, createdBy }) => (
             <tr key={range}>
               <th scope="row" class="id">
                 {range}
               </th>
-              <td>{count(perMinuteLimit)}</td>
               <td title={`until ${dateTime(expiresAt)} UTC`}>
                 {duration((Date.parse(expiresAt) - Date.now()) / 1000)}
               </td>
-              <td class="text">{reason}</td>
-              <td class="text">{createdBy}</td>
               <td>
                 <button
                   type="button"
@@ -77,6 +81,9 @@ export function Penalties({ changes, onChange, onAdd }: Props): JSX.Element {
                   Lift
                 </button>
               </td>
+              <td>{count(perMinuteLimit)}</td>
+              <td class="text reason">{reason}</td>
+              <td class="text">{createdBy}</td>
             </tr>
           ))}
         </Table>

@@ -4,7 +4,7 @@ import type { Caller, Traffic } from "../gen/obp/limiter/v1/operator_pb.js";
 import { useLive } from "./answers.js";
 import { operator } from "./api.js";
 import { Chart, OUTCOMES } from "./chart.js";
-import { Problem, Quiet, Section } from "./parts.js";
+import { LiveProblem, Quiet, Section } from "./parts.js";
 import { count } from "./wording.js";
 
 interface Actions {
@@ -26,7 +26,7 @@ export function LiveTraffic({ changes, ...actions }: Actions & { readonly change
   );
   return (
     <Section title="Traffic" tools={spans}>
-      <Problem failure={failure} />
+      <LiveProblem failure={failure} />
       {traffic ? (
         <div class={failure && "stale"}>
           <Figures traffic={traffic} {...actions} />
@@ -100,19 +100,18 @@ function List({ title, callers, none, onPenalise, onShowConsumer }: ListProps): 
               {limiter && <span class="quiet"> {scope ?? limiter}</span>}
             </span>
             <span class="calls">≥ {count(estimatedCalls)}</span>
-            {address !== undefined &&
-              (penalised ? (
-                <span class="action quiet">penalised</span>
-              ) : (
-                <button
-                  type="button"
-                  class="action"
-                  aria-label={`Penalise ${address}`}
-                  onClick={() => onPenalise(address)}
-                >
-                  Penalise
-                </button>
-              ))}
+            {/* One button in both states, so that it keeps the keyboard's focus. */}
+            {address !== undefined && (
+              <button
+                type="button"
+                class="action"
+                aria-label={penalised ? `${address} is penalised` : `Penalise ${address}`}
+                aria-disabled={penalised}
+                onClick={() => penalised || onPenalise(address)}
+              >
+                {penalised ? "penalised" : "Penalise"}
+              </button>
+            )}
           </li>
         ))}
       </ol>

@@ -1,6 +1,7 @@
 import type { Cluster, Redis } from "ioredis";
 import type { Outage } from "../operator/outage.js";
 import { withDeadline } from "../timing/deadline.js";
+import { RedisMistakes } from "./redis-mistakes.js";
 import { connectTo, type RedisLocation, type Topology } from "./redis-topology.js";
 
 export interface RedisSettings extends RedisLocation {
@@ -23,14 +24,23 @@ const PROBE_KEYS = 1000;
 export class RedisConnection {
   readonly topology: Topology;
   private readonly probe: Script<null>;
+  private readonly mistakes = new RedisMistakes();
 
   constructor(
     private readonly settings: RedisSettings,
     readonly outage: Outage,
     private readonly onReply: (tookMs: number) => void,
   ) {
-    this.topology = connectTo(settings, (error) => outage.began(error));
+    this.topology = connectTo(settings, {
+      failed: (error) => this.failed(error),
+      complained: (error) => this.mistakes.note(error),
+    });
     this.probe = this.script("probe", PROBE_SCRIPT);
+  }
+
+  /** What is wrong with the settings, if anything is known to be. */
+  get mistake(): string | undefined {
+    return this.mistakes.given(this.outage.error !== undefined);
   }
 
   key(name: string): string {
@@ -57,7 +67,8 @@ export class RedisConnection {
       this.onReply(performance.now() - sentAt);
       return reply;
     } catch (error) {
-      this.outage.began(error);
+      // The outage's own error, which every call meets, has been heard already.
+      if (error !== this.outage.error) this.failed(error as Error);
       throw error;
     }
   }
@@ -91,6 +102,11 @@ export class RedisConnection {
 
   close(): void {
     this.topology.client.disconnect();
+  }
+
+  private failed(error: Error): void {
+    this.mistakes.note(error);
+    this.outage.began(this.mistakes.given(true) ?? error);
   }
 }
 

@@ -1,8 +1,9 @@
 // The three shapes of Redis, behind the few things that differ between them.
 import { once } from "node:events";
-import { type ConnectionOptions, checkServerIdentity, type SecureContextOptions } from "node:tls";
+import { type ConnectionOptions, checkServerIdentity, connect, type SecureContextOptions } from "node:tls";
 import slotOf from "cluster-key-slot";
 import { Cluster, Redis, type RedisOptions } from "ioredis";
+import { NO_ADDRESS } from "./redis-mistakes.js";
 
 export interface RedisLocation {
   readonly url: string;
@@ -25,6 +26,13 @@ export interface Topology {
   rediscover(): void;
 }
 
+export interface Hearer {
+  /** Redis cannot be used. */
+  failed(error: Error): void;
+  /** One node or Sentinel gave an error, which the others may make up for. */
+  complained(error: Error): void;
+}
+
 /** Longer than a command's timeout, or a slow handshake could never finish. */
 const HANDSHAKE_TIMEOUT_MS = 3000;
 /** How long a Sentinel or a Cluster node may take to say who is primary, before the next is asked. */
@@ -43,7 +51,7 @@ const NODE_OPTIONS = {
   reconnectOnError: (error: Error): boolean => error.message.includes("READONLY"),
 } satisfies RedisOptions;
 
-export function connectTo(location: RedisLocation, onError: (error: Error) => void): Topology {
+export function connectTo(location: RedisLocation, hearer: Hearer): Topology {
   const url = new URL(location.url);
   const host = url.hostname.replace(/^\[|\]$/g, "");
   const tls = url.protocol === "rediss:" ? tlsTo(host, location.tls) : undefined;
@@ -53,7 +61,7 @@ export function connectTo(location: RedisLocation, onError: (error: Error) => vo
   ];
   if (location.topology === "cluster") {
     const login = { username: decodeURIComponent(url.username), password: decodeURIComponent(url.password) };
-    return cluster(seeds, { ...NODE_OPTIONS, ...login, tls }, onError);
+    return cluster(seeds, { ...NODE_OPTIONS, ...login, tls }, hearer);
   }
   const sentinel: RedisOptions = {
     sentinels: seeds,
@@ -69,16 +77,23 @@ export function connectTo(location: RedisLocation, onError: (error: Error) => vo
     failoverDetector: true,
   };
   const options = { ...NODE_OPTIONS, retryStrategy, tls, ...(location.topology === "sentinel" && sentinel) };
-  const client = new Redis(location.url, options).on("error", onError);
+  const client = new Redis(location.url, options).on("error", hearer.failed);
+  client.on("sentinelError", ({ message }: Error) => hearer.complained(new Error(`Sentinel: ${message}`)));
   limitHandshakes(client);
-  return { client, tried: firstAttempt(client), slotOf: () => 0, primaryOf: () => client, rediscover: () => undefined };
+  // ioredis keeps to itself why a handshake with a Sentinel failed.
+  const handshakes =
+    location.topology === "sentinel" && tls ? seeds.map((seed) => tryHandshake({ ...seed, ...tls }, hearer)) : [];
+  const tried = Promise.all([firstAttempt(client), ...handshakes]);
+  return { client, tried, slotOf: () => 0, primaryOf: () => client, rediscover: () => undefined };
 }
 
-function cluster(
-  seeds: RedisLocation["otherNodes"],
-  redisOptions: RedisOptions,
-  onError: (error: Error) => void,
-): Topology {
+async function tryHandshake(options: ConnectionOptions, hearer: Hearer): Promise<void> {
+  const socket = connect(options).on("error", hearer.complained);
+  await once(socket, "secureConnect", { signal: AbortSignal.timeout(DISCOVERY_TIMEOUT_MS) }).catch(() => undefined);
+  socket.destroy();
+}
+
+function cluster(seeds: RedisLocation["otherNodes"], redisOptions: RedisOptions, hearer: Hearer): Topology {
   const client = new Cluster([...seeds], {
     redisOptions,
     enableOfflineQueue: false,
@@ -95,7 +110,8 @@ function cluster(
     dnsLookup: (name, resolved) => resolved(null, name),
   });
   const nodes = new Map<string, Redis>();
-  client.on("error", (error: Error & { lastNodeError?: Error }) => onError(error.lastNodeError ?? error));
+  client.on("error", (error: Error & { lastNodeError?: Error }) => hearer.failed(error.lastNodeError ?? error));
+  client.on("node error", hearer.complained);
   client.on("+node", (node: Redis) => {
     nodes.set(`${node.options.host}:${node.options.port}`, node);
     limitHandshakes(node);
@@ -103,6 +119,7 @@ function cluster(
     node.connect().catch(() => undefined);
   });
   client.on("refresh", () => {
+    if (client.slots.some((addresses) => addresses.length === 0)) hearer.complained(new Error(NO_ADDRESS));
     const current = new Set(client.nodes());
     for (const [address, node] of nodes) if (!current.has(node)) nodes.delete(address);
   });

@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ServiceImpl } from "@connectrpc/connect";
 import type { CallerSchema, OperatorService } from "../gen/obp/limiter/v1/operator_pb.js";
-import { MINUTE } from "../policy/periods.js";
+import { BLOCKED, MINUTE } from "../policy/periods.js";
 import type { Replica } from "../service/replica.js";
 import { TrafficHistory } from "../traffic/traffic-history.js";
 import type { Tripper } from "../traffic/traffic-meter.js";
@@ -16,7 +16,9 @@ export function trafficApi({ stores, records }: Replica): Pick<ServiceImpl<typeo
   const byAddress = ([address, estimatedCalls]: readonly [string, number]): Caller => ({
     address,
     estimatedCalls,
-    penalised: stores.penalties.on(address.split("/")[0] ?? "") !== undefined,
+    penalised:
+      stores.penalties.named(address) !== undefined ||
+      (!address.includes("/") && stores.penalties.on(address)?.perMinute === BLOCKED),
   });
   const byConsumer = ([consumerId, estimatedCalls]: readonly [string, number]): Caller => ({
     consumerId,

@@ -20,6 +20,7 @@ export class LogFile {
   readonly name: string;
   /** 0 when it is not known. */
   readonly size: number;
+  entriesRead = 0;
   badLines = 0;
   readonly firstBadLines: BadLine[] = [];
   /** Why a gzip stream ended early. The lines before that point count. */
@@ -82,6 +83,7 @@ export class LogFile {
         });
       }
     }
+    this.entriesRead += entries.length;
     return entries;
   }
 }

@@ -7,6 +7,7 @@ import { noFindings } from "../policy/call.js";
 import type { Records } from "../policy/consumer-quota.js";
 import type { Counters } from "../policy/counting.js";
 import { FailOpenStores } from "../policy/fail-open-stores.js";
+import { SECOND } from "../policy/periods.js";
 import { Pipeline, type Rules } from "../policy/pipeline.js";
 import type { Entry, Format } from "./log-formats.js";
 import { LOGGED_IDENTITIES, type LoggedCall, LoggedCallReader } from "./logged-call.js";
@@ -22,7 +23,17 @@ interface Trip {
 /** Runs past calls through the real pipeline, on their own clock. */
 export class Replay {
   readonly rules: Rules;
-  readonly counts = { calls: 0, refused: 0, inShadow: 0, asLogged: 0, unnamed: 0, withoutAddress: 0, late: 0 };
+  readonly counts = {
+    calls: 0,
+    refused: 0,
+    inShadow: 0,
+    asLogged: 0,
+    unnamed: 0,
+    withoutAddress: 0,
+    withoutRequest: 0,
+    forwarded: 0,
+    late: 0,
+  };
   readonly formats: Partial<Record<Format, number>> = {};
   readonly by = { limiter: new Refusals(), scope: new Refusals(), address: new Refusals(), consumer: new Refusals() };
   readonly peaks: Peaks;
@@ -53,13 +64,19 @@ export class Replay {
 
   async take(entry: Entry): Promise<void> {
     const { counts, formats } = this;
+    // Counted now, a stretch of old lines would all fall into one window.
+    const isLate = entry.time < this.now - SECOND.ms;
+    if (entry.method === "" || isLate) {
+      counts[isLate ? "late" : "withoutRequest"]++;
+      return;
+    }
     this.from ??= entry.time;
-    if (entry.time < this.now) counts.late++;
-    else this.now = entry.time;
+    this.now = Math.max(this.now, entry.time);
     const call = this.reader.read(entry);
     counts.calls++;
     formats[entry.format] = (formats[entry.format] ?? 0) + 1;
     if (call.client === undefined) counts.withoutAddress++;
+    else if (call.client.address === entry.peer && entry.forwardedFor.includes(",")) counts.forwarded++;
 
     let refusal = beyondReplay(entry, call);
     if (refusal !== undefined) counts.asLogged++;

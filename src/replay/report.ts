@@ -18,6 +18,7 @@ export interface Report {
   readonly by_address: (Row & { address: string })[];
   readonly by_consumer: (Row & { consumer_id: string })[];
   readonly lowest_limits: LowestLimit[];
+  readonly late_lines: number;
   readonly unreadable_lines: number;
   readonly first_unreadable_lines: BadLine[];
   readonly notes: string[];
@@ -49,6 +50,7 @@ export function reportOn(replay: Replay, logs: readonly LogFile[], given: Given)
     by_address: by.address.list("address"),
     by_consumer: by.consumer.list("consumer_id"),
     lowest_limits: replay.peaks.lowestLimits(replay.rules),
+    late_lines: counts.late,
     unreadable_lines: logs.reduce((total, { badLines }) => total + badLines, 0),
     first_unreadable_lines: logs.flatMap(({ firstBadLines }) => firstBadLines).slice(0, 5),
     notes: notesOn(replay, logs, given),
@@ -56,7 +58,7 @@ export function reportOn(replay: Replay, logs: readonly LogFile[], given: Given)
 }
 
 function notesOn({ counts, formats, by }: Replay, logs: readonly LogFile[], given: Given): string[] {
-  const { unnamed, withoutAddress, asLogged, late } = counts;
+  const { unnamed, withoutAddress, withoutRequest, forwarded, asLogged, late } = counts;
   const unlisted = Math.max(by.address.unlisted, by.consumer.unlisted);
   const ofUnnamed = given.assumeAnonymous
     ? "were taken as anonymous, so a Consumer's calls among them may be wrongly refused"
@@ -68,8 +70,11 @@ function notesOn({ counts, formats, by }: Replay, logs: readonly LogFile[], give
     withoutAddress > 0 && `${withoutAddress} calls have no IP address in the log, so no address's own limit applied`,
     formats.envoy_json && given.records === undefined && "with no --records, every Consumer had the default limits",
     asLogged > 0 && `${asLogged} refusals came of penalties or of wasted look-ups, and are reported as logged`,
+    forwarded > 0 &&
+      `${forwarded} calls were counted against the host that forwarded them; if it is your balancer, set trust.proxy`,
+    withoutRequest > 0 && `${withoutRequest} lines are of connections that made no readable request`,
     late > 0 &&
-      `${late} lines were over ${MAX_DISORDER} lines out of order, and were counted late; sort the log by time`,
+      `${late} lines were left out for being over ${MAX_DISORDER} lines out of order; name each log by itself, not joined to others`,
     unlisted > 0 && `the tables hold ${MAX_ROWS} rows each, and lack ${unlisted} refusals of those who came later`,
   ].filter((note) => typeof note === "string");
 }

@@ -2,13 +2,10 @@ import type { Server, TlsOptions } from "node:tls";
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { Settings } from "../config/schema.js";
-import { hasTls, type Listener, listenerPems } from "../config/tls-files.js";
+import { FOR_ENVOY, hasTls, type Listener, listenerPems } from "../config/tls-files.js";
 import { Outage } from "../operator/outage.js";
 import { SECOND } from "../policy/periods.js";
 import { repeat } from "../timing/repeat.js";
-
-/** Both believe the client address that they are given, so only Envoy may call them. */
-const FOR_ENVOY: readonly Listener[] = ["grpc", "management"];
 
 /** The listeners' certificate, followed as it is renewed. */
 export class ListenerTls {

@@ -8,7 +8,6 @@ import { SharedAnswers } from "../caller/shared-answers.js";
 import type { Config } from "../config/config.js";
 import { needsRestart, type Settings } from "../config/schema.js";
 import { obpAuthorities } from "../config/tls-files.js";
-import { mistakeBehind } from "../counters/redis-mistakes.js";
 import { check, type Policy } from "../envoy/check.js";
 import type { CheckRequest, CheckResponse } from "../envoy/check-codec.js";
 import type { Checker } from "../envoy/unary-adapter.js";
@@ -101,7 +100,7 @@ export class Replica implements Checker {
     if (this.hasBeenReady) return [];
     const reasons = [
       // A rollout must not replace replicas that limit with ones that cannot.
-      this.policy.rules.mode === "off" ? undefined : mistakeBehind(this.stores.redis?.outage.error),
+      this.policy.rules.mode === "off" ? undefined : this.stores.redis?.mistake,
       ...(this.needsObp() ? [this.probe.waitingFor, this.records.waitingFor()] : []),
     ].filter((reason) => reason !== undefined);
     this.hasBeenReady = reasons.length === 0;

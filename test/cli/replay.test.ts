@@ -178,10 +178,60 @@ describe("a log in the combined format", () => {
       refused: 20 * (7200 - 1000),
       lowest_limits: [{ setting: "user_consumer_limit_anonymous_access", lowest: 7200 }],
     });
-    expect(await replay({ log: a })).toMatchObject({
+    // The day before, joined on behind.
+    const joined = await runCliWith({ log: `${a}\n${b}\n${a.replaceAll("02/Jan", "01/Jan")}` }, [
+      "replay",
+      "log",
+      "--json",
+    ]);
+    expect(joined.code).toBe(6);
+    expect(JSON.parse(joined.stdout)).toMatchObject({
       refused: 0,
-      notes: [expect.any(String), expect.stringContaining("72000 calls have no caller")],
+      notes: [
+        expect.any(String),
+        expect.stringContaining("calls have no caller"),
+        expect.stringContaining("were left out"),
+      ],
     });
+  });
+
+  test.each([
+    ["a virtual host", "10.0.0.5:443 LINE"],
+    ["kubectl's time", "2027-01-02T09:00:00.123456789Z LINE"],
+    ["syslog's header", "Jan  2 09:00:00 web nginx[12]: LINE"],
+    ["grep's file name", "access.log:LINE"],
+    ["a user with an odd name", "LINE", (text) => text.replace("- - ", "- a [b] - c ")],
+    [
+      "kubectl's pod, as JSON",
+      '[pod/a/envoy] {"time":"2027-01-02T09:00:00Z","method":"POST","path":"/obp/v6.0.0/users","peer":"192.0.2.1"}',
+    ],
+    [
+      "Docker's service, in Istio's format",
+      'envoy-1  | [2027-01-02T09:00:00.000Z] "POST /obp/v6.0.0/users HTTP/1.1" 201 - via_upstream - "-" 0 2 1 1 "-" "curl" "id" "bank" "10.0.0.1:80" obp 10.0.0.2:1 10.0.0.2:80 192.0.2.1:555 - default',
+    ],
+  ])("a line is read with %s", (_, form, edit = (text) => text) => {
+    expect(readEntry(edit(form.replace("LINE", signUps[0])))).toMatchObject({
+      time: Date.UTC(2027, 0, 2, 9),
+      method: "POST",
+      path: USERS,
+      peer: "192.0.2.1",
+    });
+  });
+
+  test("from behind a balancer is put down to its clients only with trust.proxy, and says so without", async () => {
+    const log = [
+      ...signUps.map((text, at) => `${text} "203.0.113.${at}"`),
+      signUps[0].replace(/".*" 201/, '"-" 408'),
+    ].join("\n");
+    expect(await replay({ log })).toMatchObject({
+      refused: 3,
+      unreadable_lines: 0,
+      notes: expect.arrayContaining([
+        expect.stringMatching(/^7 calls.*set trust.proxy/),
+        expect.stringMatching(/^1 lines.*no readable request/),
+      ]),
+    });
+    expect((await replay({ log, "limiter.yaml": `${ENFORCE}\ntrust.proxy.enabled: true` })).refused).toBe(0);
   });
 
   test("has its unreadable lines counted and shown as text, with no query", async () => {

@@ -31,8 +31,9 @@ describe("the console", () => {
     await page.getByRole("dialog").waitFor();
     await tabTo("reason");
     await page.keyboard.type(`${HTML}\n`);
-    await textOf(section("Penalties")).toMatch(/127.66.6.6\s+0\s+1[45] min/);
+    await textOf(section("Penalties")).toMatch(/127.66.6.6\s+1[45] min.*Lift\s+0/s);
     await textOf(section("Penalties")).toContain(HTML);
+    await expect.poll(focused).toBe("127.66.6.6 is penalised");
     await expect
       .poll(async () => (await times(4, abuse)).every(({ message }) => message?.includes("OBP-10062")))
       .toBe(true);
@@ -66,6 +67,17 @@ describe("the console", () => {
     expect(errors).toEqual([]);
   });
 
+  test("lifts one penalty on a double click, though the next slides under the pointer", async () => {
+    await stack.limiter.json("penalty", "add", "192.0.2.1", "192.0.2.2", "--per-minute", "0", "--for", "1h");
+    const { page, section } = await open(stack.limiter);
+    await page.clock.setFixedTime(Date.now());
+    const lifts = section("Penalties").getByRole("button", { name: "Lift" });
+    await lifts.first().click();
+    await expect.poll(() => lifts.count()).toBe(1);
+    await lifts.first().click();
+    expect((await stack.limiter.json("penalty", "list")).total).toBe(1);
+  });
+
   test("says why the limiter refuses what was typed", async () => {
     const { page, section } = await open(stack.limiter);
     await page.getByLabel("Id or name").fill("nobody");
@@ -94,12 +106,12 @@ test("with tokens it asks for one, and it says when Redis or the limiter is gone
       .fill(text)
       .then(() => page.keyboard.press("Enter"));
   await signIn("wrong");
-  await textOf(page.getByRole("alert")).toContain("needs one of operator.tokens");
+  await textOf(page.getByRole("alert")).toContain("not one of operator.tokens");
   await signIn(token);
   await page.getByRole("button", { name: "Add a penalty" }).click();
   await page.getByLabel("Address or range").fill("192.0.2.1");
   await page.keyboard.press("Enter");
-  await textOf(page.getByRole("alert")).toBe("The token viewer is read-only");
+  await textOf(page.getByRole("alert")).toBe("the token viewer is read-only");
   await page.keyboard.press("Escape");
   expect(await page.evaluate("localStorage.length + sessionStorage.length + document.cookie.length")).toBe(0);
 

@@ -166,7 +166,7 @@ test("Envoy's encode_raw_headers is understood too", async () => {
   const stack = await startStack({
     settings: { rate_limiting_per_day: 7 },
     editEnvoy(config) {
-      config.static_resources.listeners[0].filter_chains[0].filters[0].typed_config.http_filters[0].typed_config.encode_raw_headers = true;
+      config.static_resources.listeners[0].filter_chains[0].filters[0].typed_config.http_filters[1].typed_config.encode_raw_headers = true;
     },
   });
   const headers = [

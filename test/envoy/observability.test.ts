@@ -14,7 +14,19 @@ test("the verdict is in Envoy's access log, and no credential is", async () => {
   const { call, id, token } = stack.consumer();
   await times(6, () => call());
   await times(4, () => stack.call(`/obp/v6.0.0/users?token=${token}`, { method: "POST", from: "127.0.0.9" }));
-  const lines = await stack.accessLog(10);
+  for (const path of [
+    `/user_mgt/reset_password/${token}`,
+    `/berlin-group/v1.3/consents/${token}/status`,
+    `/x;jsessionid=${token}`,
+  ])
+    await stack.call(path);
+  const lines = await stack.accessLog(13);
+  expect(lines.slice(9).map(({ path }) => path)).toEqual([
+    "/obp/v6.0.0/users",
+    `/user_mgt/reset_password/${token[0]}`,
+    `/berlin-group/v1.3/consents/${token[0]}/status`,
+    "/x",
+  ]);
   expect(lines[0]).toMatchObject({
     method: "GET",
     path: BANKS,

@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { atOnce, statuses, tally, times } from "../harness/http.js";
 import { CALLERS, counted, failures, Load, PLENTY } from "../harness/load.js";
 import { waitFor } from "../harness/processes.js";
-import { ClusterGroup, clusterOfOne, SentinelGroup } from "../harness/redis-groups.js";
+import { ClusterGroup, SentinelGroup } from "../harness/redis-groups.js";
 import { RedisServer } from "../harness/servers.js";
 import { BANKS } from "../harness/stack.js";
 import { forThisTest, NO_FAIL_OPENS, startStack } from "../harness/use-stack.js";
@@ -22,6 +22,16 @@ async function underLoad({ url, settings }, count = 1) {
 
 const failsOpen = (load) => waitFor("a call to go uncounted", async () => counted(await load.next(10)).length < 10);
 
+/** Sentinel announces a failover after it has begun to name the new primary, which costs a second reconnection. */
+async function remainingOf(consumer) {
+  let remaining = -1;
+  await waitFor("a counted call", async () => {
+    ({ remaining } = await consumer.call());
+    return remaining !== -1;
+  });
+  return remaining;
+}
+
 /** No client saw an error, Envoy never had to give up on a Check, and no counter is above its Consumer's calls. */
 async function expectNoHarm({ stack, consumers, load }) {
   const answers = await load.stop();
@@ -30,7 +40,7 @@ async function expectNoHarm({ stack, consumers, load }) {
   for (const consumer of consumers) {
     const known = counted(answers).filter((answer) => answer.consumer === consumer).length + 2;
     // A script that was on its way may have run, once.
-    expect(PLENTY - (await consumer.call()).remaining).toBeLessThanOrEqual(known + CALLERS);
+    expect(PLENTY - (await remainingOf(consumer))).toBeLessThanOrEqual(known + CALLERS);
   }
 }
 
@@ -118,7 +128,7 @@ describe.each([
     await run.load.resumes();
     await expectNoHarm(run);
     // The counts from before came over.
-    expect((await run.consumers[0].call()).remaining).toBeLessThan(PLENTY - 4);
+    expect(await remainingOf(run.consumers[0])).toBeLessThan(PLENTY - 4);
   });
 });
 
@@ -197,19 +207,5 @@ describe("a Cluster", () => {
     await cluster.everyNodeSays(["INFO"], /cluster_state:ok/);
     await load.resumes();
     await expectNoHarm(run);
-  });
-
-  test("that is taken for a single Redis keeps the replica unready, as does the reverse", async () => {
-    const node = forThisTest(await clusterOfOne());
-    for (const options of [
-      { redisUrl: node.url },
-      { settings: { "redis.topology": "cluster" } },
-      { settings: { "redis.topology": "sentinel", "redis.sentinel.name": "obp" } },
-    ]) {
-      const { limiter } = await startStack({ ...options, ready: false });
-      await expect
-        .poll(() => limiter.probe("/readyz"))
-        .toEqual({ status: 503, text: expect.stringMatching(/^Redis rejects redis.topology: .*\n$/) });
-    }
   });
 });

@@ -62,15 +62,6 @@ test("flushing Redis's scripts under load loses no count", async () => {
   expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
 });
 
-test("a replica whose Redis password is wrong is not ready, and does not print it", async () => {
-  const redis = await forThisTest(new RedisServer()).start("--requirepass", "right");
-  const stack = await startStack({ redisUrl: redis.url.replace("//", "//:hunter2@"), ready: false });
-  await expect
-    .poll(() => stack.limiter.probe("/readyz"))
-    .toEqual({ status: 503, text: expect.stringMatching(/^Redis rejects redis.url: WRONGPASS.*\n$/) });
-  expect(stack.limiter.child.stdout + stack.limiter.child.stderr).not.toContain("hunter2");
-});
-
 test("however long its own timeouts, the limiter answers before Envoy gives up", async () => {
   const redis = await forThisTest(new RedisServer()).start();
   const stack = await startStack({

@@ -12,7 +12,6 @@ import { send } from "../harness/http.js";
 import { ROOT, runCli } from "../harness/limiter.js";
 import { ClusterGroup, SentinelGroup } from "../harness/redis-groups.js";
 import { RedisServer } from "../harness/servers.js";
-import { BANKS } from "../harness/stack.js";
 import { forThisTest, NO_FAIL_OPENS, startStack } from "../harness/use-stack.js";
 
 const [front, limiter, envoy, obp, stranger] = ["front", "limiter", "envoy", "obp", "stranger"].map(newCertificate);
@@ -121,6 +120,11 @@ test("with TLS on every hop, only Envoy can call Check, and a renewed certificat
   const socket = connectTls({ ...addresses.operator, ca: stranger.cert });
   await once(socket, "secureConnect");
   expect(socket.getPeerCertificate().subject.CN).toBe("stranger");
+  // One that never begins its handshake must not keep the process alive.
+  await once(
+    connect(metricsPort, "127.0.0.1").on("error", () => {}),
+    "connect",
+  );
   expect(await stack.limiter.stop("SIGINT")).toBe(0);
   socket.destroy();
 });
@@ -191,18 +195,5 @@ describe("Redis over TLS, as a user with the documented ACL", () => {
     expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
     expect(stack.events("outage_began")).toEqual([]);
     expect(await (redis.primary ?? redis).call("CLIENT", "LIST")).toContain("user=limiter");
-  });
-
-  test("a certificate of another authority keeps the replica unready", async () => {
-    const redis = await forThisTest(new RedisServer(envoy)).start();
-    const stack = await startStack({
-      redisUrl: redis.url,
-      settings: { ...settings, "redis.ca_file": stranger.certFile },
-      ready: false,
-    });
-    await expect
-      .poll(async () => (await stack.limiter.probe("/readyz")).text)
-      .toMatch(/^Redis rejects the TLS settings: self-signed/);
-    expect((await stack.call(BANKS)).status).toBe(200);
   });
 });

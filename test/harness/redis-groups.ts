@@ -51,8 +51,8 @@ export class SentinelGroup extends RedisGroup {
 }
 
 /** One node that holds every slot. */
-export async function clusterOfOne() {
-  const node = await new ClusterGroup().addNode();
+export async function clusterOfOne(options = ["--cluster-announce-ip", "127.0.0.1"]) {
+  const node = await new ClusterGroup({ options }).addNode();
   await node.call("CLUSTER", "ADDSLOTSRANGE", 0, 16_383);
   await waitFor("the Cluster to serve", async () => /cluster_state:ok/.test(await node.call("CLUSTER", "INFO")));
   return node;

@@ -62,6 +62,7 @@ apiVersion: v1
 kind: Service
 metadata: { name: obp-envoy }
 spec:
+  # Usually public, unless you add your cloud's annotation for an internal one.
   type: LoadBalancer
   # Otherwise a node's address takes the place of the client's.
   externalTrafficPolicy: Local

@@ -2,8 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: { name: obp-limiter }
 spec:
-  # Envoy must find a new pod before an old one goes: DNS may cache for 30 s, and Envoy asks every 5.
-  minReadySeconds: 40
+  minReadySeconds: 10
   strategy:
     rollingUpdate: { maxUnavailable: 0, maxSurge: 50% }
   selector: { matchLabels: { app.kubernetes.io/name: obp-limiter } }
@@ -12,6 +11,7 @@ spec:
       labels: { app.kubernetes.io/name: obp-limiter }
       annotations: { prometheus.io/scrape: "true", prometheus.io/port: "9090" }
     spec:
+      terminationGracePeriodSeconds: 60
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
@@ -39,6 +39,9 @@ spec:
             - { name: grpc, containerPort: 50051 }
             - { name: management, containerPort: 8081 }
             - { name: metrics, containerPort: 9090 }
+          # Envoy must find the pod's successor before it goes: DNS may cache for 30 s, and Envoy asks every 5.
+          lifecycle:
+            preStop: { exec: { command: [sleep, "35"] } }
           startupProbe:
             httpGet: { path: /readyz, port: 9090 }
             periodSeconds: 2

@@ -1,4 +1,5 @@
 # A first deployment: the limiter counts and reports, and OBP goes on limiting. To enforce, apply ../base instead.
+# The variable overrides any `mode` in the settings file.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../base]

@@ -15,6 +15,7 @@ patches:
             containers:
               - name: limiter
                 restartPolicy: Always
+                lifecycle: null
                 env:
                   - { name: LIMITER_GRPC_LISTEN, value: "127.0.0.1:50051" }
                   - { name: LIMITER_MANAGEMENT_LISTEN, value: "127.0.0.1:8081" }
