@@ -62,21 +62,23 @@ export function readCredential(
   const berlinGroup = request.path.startsWith("/berlin-group/");
   // Asking about a Berlin Group consent can spend its daily allowance, so only a certificate may name its holder.
   const byCertificateAlone = berlinGroup && headers.has("consent-id") && !headers.has("consent-jwt");
-  const remove = new Set(outranked(headers));
-  if (byCertificateAlone && headers.has("consumer-key")) remove.add("consumer-key");
+  const remove = outranked(headers);
+  if (byCertificateAlone && headers.has("consumer-key")) remove.push("consumer-key");
   const proof = certificates.examine(request);
   // OBP checks this one itself: by the signature on a Berlin Group URL, and against the consent when there is one.
   const leftToObp = proof.unproven.includes(SIGNING_HEADER) && (berlinGroup || hasConsent(headers));
-  for (const name of proof.unproven) if (!(leftToObp && name === SIGNING_HEADER)) remove.add(name);
+  for (const name of proof.unproven) if (!(leftToObp && name === SIGNING_HEADER)) remove.push(name);
   for (const name of remove) headers.delete(name);
 
-  const set = new Map<string, string>();
-  for (const [name, value] of headers) if (MAY_DIFFER_AT_OBP.test(value)) set.set(name, value);
+  const set: [string, string][] = [];
+  headers.forEach((value, name) => {
+    if (MAY_DIFFER_AT_OBP.test(value)) set.push([name, value]);
+  });
   const { signature } = request.headers;
-  if (leftToObp && berlinGroup && signature !== undefined) set.set("signature", voidSignature(signature));
+  if (leftToObp && berlinGroup && signature !== undefined) set.push(["signature", voidSignature(signature)]);
   // A build of OBP that overlooks the consent would believe the certificate alone.
   const removeIfAnonymous = leftToObp && !berlinGroup ? SIGNING_HEADER : undefined;
-  const edits = set.size + remove.size > 0 || removeIfAnonymous ? { set, remove, removeIfAnonymous } : undefined;
+  const edits = set.length + remove.length > 0 || removeIfAnonymous ? { set, remove, removeIfAnonymous } : undefined;
 
   const byCertificate = proof.proven.length === 0 ? undefined : credentialOf(only(headers, proof.proven), address);
   if (byCertificateAlone) return { headers, credential: byCertificate, edits };

@@ -15,8 +15,8 @@ export interface HttpRequest {
 
 /** Changes to the request on its way to OBP. Names are in lower case. */
 export interface HeaderEdits {
-  readonly set: Map<string, string>;
-  readonly remove: Set<string>;
+  readonly set: readonly (readonly [name: string, value: string])[];
+  readonly remove: readonly string[];
   /** Removed too, if the look-up names no Consumer. */
   readonly removeIfAnonymous: string | undefined;
 }

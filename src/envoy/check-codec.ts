@@ -12,11 +12,14 @@ const types = protobuf.loadSync(
 );
 const requests = types.lookupType("CheckRequest");
 const responses = types.lookupType("CheckResponse");
+/** One for all answers, so that its buffer is allocated once. */
+const writer = protobuf.Writer.create();
 
 export function decodeRequest(bytes: Uint8Array): CheckRequest {
   return requests.decode(bytes) as unknown as CheckRequest;
 }
 
+/** The bytes are overwritten by the next call. */
 export function encodeResponse(response: CheckResponse): Uint8Array {
-  return responses.encode(response).finish();
+  return responses.encode(response, writer.reset()).finish(true);
 }

@@ -25,8 +25,8 @@ export function allowance(
   return {
     status: OK,
     okResponse: {
-      headers: Array.from(edits.set, overwrite),
-      headersToRemove: [...edits.remove].concat(unbelieved),
+      headers: edits.set.map(overwrite),
+      headersToRemove: edits.remove.concat(unbelieved),
       responseHeadersToAdd,
     },
   };
