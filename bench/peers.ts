@@ -115,7 +115,10 @@ function askAsRateLimitService(config, descriptorKeys) {
       timeout: "2s",
       // So that a failure shows as an error.
       failure_mode_deny: true,
-      rate_limit_service: { transport_api_version: "V3", grpc_service: { envoy_grpc: { cluster_name: "limiter" } } },
+      rate_limit_service: {
+        transport_api_version: "V3",
+        grpc_service: { envoy_grpc: { cluster_name: "limiter", skip_envoy_headers: true } },
+      },
     },
   };
   const rate_limits = descriptorKeys.map((key) => ({

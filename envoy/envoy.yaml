@@ -149,7 +149,8 @@ static_resources:
                       include_peer_certificate: true
                       with_request_body: { max_request_bytes: 262144, allow_partial_message: true, pack_as_bytes: true }
                       grpc_service:
-                        envoy_grpc: { cluster_name: limiter, authority: limiter }
+                        # Node pays for each header of the call itself, and these tell the limiter nothing.
+                        envoy_grpc: { cluster_name: limiter, authority: limiter, skip_envoy_headers: true }
                         # The limiter answers within 1.5 s, however slow Redis or OBP is.
                         timeout: 2s
                         # Only where the Check cannot have been counted. max_interval is also each try's timeout.
