@@ -68,6 +68,8 @@ export const ours = (node) => ({
       "redis.url": redisUrl,
       "mongodb.url": mongoUrl,
       "trust.proxy": { enabled: true, peers: ["127.0.0.0/8"] },
+      // The direct load keeps its two connections.
+      "grpc.max_connection_age_seconds": 86_400,
       routes_file: "routes.yaml",
       ...FREE_PORTS,
       ...workload.settings,

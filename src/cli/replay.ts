@@ -8,6 +8,7 @@ import { LogFile } from "../replay/log-file.js";
 import type { Row } from "../replay/refusals.js";
 import { Replay } from "../replay/replay.js";
 import { type Given, type Report, reportOn } from "../replay/report.js";
+import { tuneHeap } from "../service/heap.js";
 import { EXIT } from "./exit-codes.js";
 import { print, printJson, printTable, remark } from "./output.js";
 import { showProgress } from "./progress.js";
@@ -20,6 +21,7 @@ interface ReplayOptions extends Given {
 }
 
 export async function replayLogs(paths: readonly string[], options: ReplayOptions): Promise<void> {
+  tuneHeap();
   const config = loadConfig({ file: options.config, environment: process.env });
   const replay = new Replay(config, await recordsIn(options.records), options.assumeAnonymous ?? false);
   const logs = [...new Map(paths.map((path) => [resolve(path), path])).values()].map((path) => new LogFile(path));

@@ -50,7 +50,7 @@ export class PenaltyBook implements Penalties {
 
   /** Soonest expiry first. */
   list(): Penalty[] {
-    return [...this.byRange.values()].filter(this.inForce).sort((a, b) => a.expiresAt - b.expiresAt);
+    return [...this.byRange.values()].filter(this.inForce);
   }
 
   async add(penalties: readonly Penalty[]): Promise<boolean[]> {
@@ -76,7 +76,9 @@ export class PenaltyBook implements Penalties {
     const stored = await this.store.all();
     const byRange = new Map<string, Penalty>();
     const ranges = new AddressRanges<Penalty>();
-    await forEachInTurns(stored.filter(this.inForce), (penalty) => {
+    // Sorted here, once, since the console lists them every two seconds.
+    const soonestFirst = stored.filter(this.inForce).sort((a, b) => a.expiresAt - b.expiresAt);
+    await forEachInTurns(soonestFirst, (penalty) => {
       const range = parseRange(penalty.range);
       if (range === undefined) return;
       byRange.set(penalty.range, penalty);

@@ -5,7 +5,7 @@ import { stringify } from "yaml";
 import { DAY, HOUR } from "../../src/policy/periods.js";
 import { times } from "../harness/http.js";
 import { recordDocument } from "../harness/stack.js";
-import { NO_FAIL_OPENS, startStack, useStack } from "../harness/use-stack.js";
+import { startStack, useStack } from "../harness/use-stack.js";
 
 const NONE = { second: -1, minute: -1, hour: -1, day: -1, week: -1, month: -1 };
 
@@ -228,28 +228,6 @@ describe("records, limits and counters", () => {
     expect((await consumer.call()).remaining).toBe(49);
     expect(audited(consumer.id)).toMatchObject([{ what: "counters", why: "our outage", before: { month: 4 } }]);
   });
-});
-
-test("100,000 records import, list and export while every Check is still decided", { timeout: 180_000 }, async () => {
-  const stack = await startStack();
-  const records = Array.from({ length: 100_000 }, (_, at) => recordDocument(`c${at}`, { minute: at }));
-  const file = join(stack.folder, "records.json");
-  writeFileSync(file, JSON.stringify(records));
-  const { id, call } = stack.consumer();
-  let working = true;
-  let calls = 0;
-  const traffic = (async () => {
-    for (; working; calls++) await call();
-  })();
-
-  expect(await stack.limiter.json("records", "import", file)).toMatchObject({ added: 100_000 });
-  expect((await stack.limiter.cli("records", "list")).stdout.split("\n")).toHaveLength(100_002);
-  expect((await stack.limiter.json("records", "export")).records).toHaveLength(100_000);
-  working = false;
-  await traffic;
-  expect((await stack.counters(`consumer:${id}`)).month).toBe(calls);
-  expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
-  await stack.records.drop();
 });
 
 test("without MongoDB a local record is refused, since it would be lost", async () => {

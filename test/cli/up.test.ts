@@ -35,6 +35,8 @@ async function tryItOut(up, signal, timeoutMs) {
     [429, 0],
   ]);
   expect(answers[5].message).toMatch(/^OBP-10018: /);
+  const [, consoleUrl] = /^Console: (\S+)$/m.exec(up.stdout);
+  expect(await (await fetch(consoleUrl)).text()).toContain("<title>obp-limiter</title>");
   expect(await up.stop(signal)).toBe(0);
   await expect(send(port, path)).rejects.toThrow("ECONNREFUSED");
 }
