@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type AnyBulkWriteOperation, MongoClient } from "mongodb";
 import pLimit from "p-limit";
-import { MINUTE, SECOND } from "../policy/periods.js";
+import { SECOND } from "../policy/periods.js";
 import { inTurns } from "../timing/in-turns.js";
+import { repeat } from "../timing/repeat.js";
 import {
   type Collections,
   collectionsOf,
@@ -20,8 +21,9 @@ import { documentOf, type StoredRecord } from "./stored-record.js";
 /** For other systems that find records by them. The limiter reads by `_id`. */
 export const INDEXED_FIELDS = ["rate_limiting_id", "consumer_id"];
 
-/** A replica that dies while it writes a fetch holds up the next for no longer than this. */
-const APPLY_LEASE_MS = MINUTE.ms;
+/** A replica or a MongoDB that dies while a fetch is written holds up the next for no longer than this. */
+const APPLY_LEASE_MS = 10 * SECOND.ms;
+const LEASE = { applying_until: { $add: ["$$NOW", APPLY_LEASE_MS] } };
 const THE_STATE = { _id: STATE_ID } as const;
 
 export class MongoRecords implements RecordStore {
@@ -100,11 +102,16 @@ export class MongoRecords implements RecordStore {
     if (await this.beginApplying(number)) {
       const { state } = this.collections;
       const mine = { ...THE_STATE, applied_number: number };
+      const applied = new AbortController();
+      const renew = async (): Promise<void> => void (await state.updateOne(mine, [{ $set: LEASE }]));
+      const renewing = repeat(APPLY_LEASE_MS / 5, applied.signal, renew, () => undefined);
       try {
         await this.refresh();
         await apply();
         await state.updateOne(mine, { $currentDate: { mirrored_at: true } });
       } finally {
+        applied.abort();
+        await renewing;
         await state.updateOne(mine, { $unset: { applying_until: "" } });
       }
     }
@@ -127,7 +134,7 @@ export class MongoRecords implements RecordStore {
   private async beginApplying(number: number): Promise<boolean> {
     const { state } = this.collections;
     const free = { ...THE_STATE, $expr: { $lte: ["$applying_until", "$$NOW"] } };
-    const lease = [{ $set: { applied_number: number, applying_until: { $add: ["$$NOW", APPLY_LEASE_MS] } } }];
+    const lease = [{ $set: { applied_number: number, ...LEASE } }];
     for (;;) {
       const { matchedCount } = await state.updateOne({ ...free, applied_number: { $not: { $gte: number } } }, lease);
       if (matchedCount === 1) return true;

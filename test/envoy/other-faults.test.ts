@@ -89,6 +89,20 @@ test.each(["killed", "frozen"])(
   },
 );
 
+test("the mirror outlasts a replica that is killed while it writes a fetch", async () => {
+  const { stack, changed } = await start();
+  const state = stack.mongo.db().collection("rate_limits_state");
+  for (let at = 0; at < 5000; at++) stack.directory.addRecord(`bulk-${at}`, { day: 1 });
+  await expect.poll(() => stack.records.countDocuments(), { interval: 5 }).toBeGreaterThan(3);
+  await stack.limiter.stop("SIGKILL");
+  expect((await state.findOne()).applying_until).toBeInstanceOf(Date);
+  stack.directory.addRecord(changed.id, { day: 0 }, "changed");
+  await stack.replaceLimiter(stack.limiter);
+  await expect
+    .poll(async () => (await changed.call()).message, { interval: 250, timeout: 30_000 })
+    .toContain("blocked");
+});
+
 test("a replica that starts while OBP is down is ready, and knows the fleet's Consumers", async () => {
   const { stack, withNewToken, suspended } = await start();
   await stack.obp.stop();
