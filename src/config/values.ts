@@ -141,6 +141,11 @@ function readTcpAddress(input: string): TcpAddress | undefined {
   return Number(port) <= 65535 ? { host: ipv6 ?? (name || "127.0.0.1"), port: Number(port) } : undefined;
 }
 
+/** Without the brackets of an IPv6 address. */
+export function hostOf({ hostname }: URL): string {
+  return hostname.replace(/^\[|\]$/g, "");
+}
+
 export function isLoopback(host: string): boolean {
   return /^(localhost|127(\.\d+){3}|::1|\[::1\])$/i.test(host);
 }

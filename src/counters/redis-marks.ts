@@ -10,7 +10,8 @@ export class RedisMarks implements Marks {
   }
 
   async set(name: string, value: string, ttlMs: number): Promise<void> {
-    await this.swap(name, value, ttlMs);
+    const key = this.redis.key(name);
+    await this.redis.run(key, (client) => client.set(key, value, "PX", ttlMs));
   }
 
   async swap(name: string, value: string, ttlMs: number): Promise<string | undefined> {

@@ -3,13 +3,14 @@ import { once } from "node:events";
 import { type ConnectionOptions, checkServerIdentity, connect, type SecureContextOptions } from "node:tls";
 import slotOf from "cluster-key-slot";
 import { Cluster, Redis, type RedisOptions } from "ioredis";
+import { hostOf, type TcpAddress } from "../config/values.js";
 import { NO_ADDRESS } from "./redis-mistakes.js";
 
 export interface RedisLocation {
   readonly url: string;
   readonly topology: "standalone" | "sentinel" | "cluster";
   /** Sentinels or Cluster nodes beside the URL's own. */
-  readonly otherNodes: readonly { readonly host: string; readonly port: number }[];
+  readonly otherNodes: readonly TcpAddress[];
   readonly sentinel: Readonly<Record<"name" | "username" | "password", string | undefined>>;
   /** For a rediss:// URL. */
   readonly tls: SecureContextOptions;
@@ -53,7 +54,7 @@ const NODE_OPTIONS = {
 
 export function connectTo(location: RedisLocation, hearer: Hearer): Topology {
   const url = new URL(location.url);
-  const host = url.hostname.replace(/^\[|\]$/g, "");
+  const host = hostOf(url);
   const tls = url.protocol === "rediss:" ? tlsTo(host, location.tls) : undefined;
   const seeds = [
     { host, port: Number(url.port || (location.topology === "sentinel" ? 26379 : 6379)) },
@@ -93,7 +94,7 @@ async function tryHandshake(options: ConnectionOptions, hearer: Hearer): Promise
   socket.destroy();
 }
 
-function cluster(seeds: RedisLocation["otherNodes"], redisOptions: RedisOptions, hearer: Hearer): Topology {
+function cluster(seeds: readonly TcpAddress[], redisOptions: RedisOptions, hearer: Hearer): Topology {
   const client = new Cluster([...seeds], {
     redisOptions,
     enableOfflineQueue: false,

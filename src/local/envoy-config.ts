@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { rootCertificates } from "node:tls";
 import { parse } from "yaml";
-import { type ListenAddress, reachable } from "../config/values.js";
+import { hostOf, type ListenAddress, reachable } from "../config/values.js";
 
 export interface EnvoyAddresses {
   /** 0 picks a free one. */
@@ -70,7 +70,7 @@ export function localEnvoyConfig(addresses: EnvoyAddresses): EnvoyConfig {
 
   const obp = new URL(obpUrl);
   const secure = obp.protocol === "https:";
-  const host = obp.hostname.replace(/^\[|\]$/g, "");
+  const host = hostOf(obp);
   const targets: Record<string, readonly ListenAddress[]> = {
     limiter: limiters.map(({ grpc }) => reachable(grpc)),
     limiter_management: limiters.map(({ management }) => reachable(management)),

@@ -8,7 +8,7 @@ import { type Entry, readEntry } from "./log-formats.js";
 /** Far above the 60 KB of headers that Envoy takes. */
 const MAX_LINE = 1024 * 1024;
 const GZIP_STARTS_WITH = 0x1f;
-const EXAMPLES = 5;
+export const EXAMPLES = 5;
 
 export interface BadLine {
   readonly where: string;

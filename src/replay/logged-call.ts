@@ -7,7 +7,7 @@ import { addressSettingsOf } from "../config/rules.js";
 import { stringField } from "../obp/json.js";
 import type { Call, Credential } from "../policy/call.js";
 import { ANONYMOUS, type Identities, type Identity } from "../policy/identity.js";
-import { RouteTable } from "../routes/route-table.js";
+import { meetsQuota, RouteTable } from "../routes/route-table.js";
 import type { Entry } from "./log-formats.js";
 
 /** In place of the real one, which no log holds. */
@@ -63,8 +63,7 @@ export class LoggedCallReader {
     const named: Identity | undefined = consumerId
       ? { kind: "consumer", consumerId }
       : CALLERS.get(stringField(logged, "caller"));
-    const unnamed =
-      named === undefined && !route.exempt && (route.login === undefined || route.login === "verify_credentials");
+    const unnamed = named === undefined && meetsQuota(route);
     const identity = named ?? (status < 400 && !this.assumeAnonymous ? SOME_CONSUMER : ANONYMOUS);
     const fromGateway = stringField(logged, "gateway") !== undefined;
     const credential: LoggedCredential = { key: "", headers: [], fromGateway, fallback: undefined, identity };

@@ -1,7 +1,7 @@
 // The lowest limits that would have refused nobody: the fullest that any window gets when nothing is refused.
 import { SCOPE_PREFIX } from "../config/schema.js";
 import type { Counters, Quota, Tally } from "../policy/counting.js";
-import type { PeriodName } from "../policy/periods.js";
+import { type PeriodName, UNLIMITED } from "../policy/periods.js";
 import type { Rules } from "../policy/pipeline.js";
 
 export interface LowestLimit {
@@ -74,7 +74,7 @@ export class Peaks implements Counters {
 
 function settingOf(kind: string, period: PeriodName, rules: Rules): Pick<LowestLimit, "scope" | "setting" | "current"> {
   const [, scope, global, auth] = KIND.exec(kind) ?? [];
-  const limitIn = (limits: Partial<Record<PeriodName, number>> | undefined): number => limits?.[period] ?? -1;
+  const limitIn = (limits: Partial<Record<PeriodName, number>> | undefined): number => limits?.[period] ?? UNLIMITED;
   if (scope !== undefined) {
     const limits = rules.selfService.scopes.get(scope);
     const setting = `${SCOPE_PREFIX}${scope}.${global ?? "per_ip"}.per_${period}`;

@@ -1,6 +1,6 @@
 // What a replay found, as scripts get it. docs/replay.md describes the fields.
 import { MAX_DISORDER } from "./in-order.js";
-import type { BadLine, LogFile } from "./log-file.js";
+import { type BadLine, EXAMPLES, type LogFile } from "./log-file.js";
 import type { Format } from "./log-formats.js";
 import type { LowestLimit } from "./peaks.js";
 import { MAX_ROWS, type Row } from "./refusals.js";
@@ -52,7 +52,7 @@ export function reportOn(replay: Replay, logs: readonly LogFile[], given: Given)
     lowest_limits: replay.peaks.lowestLimits(replay.rules),
     late_lines: counts.late,
     unreadable_lines: logs.reduce((total, { badLines }) => total + badLines, 0),
-    first_unreadable_lines: logs.flatMap(({ firstBadLines }) => firstBadLines).slice(0, 5),
+    first_unreadable_lines: logs.flatMap(({ firstBadLines }) => firstBadLines).slice(0, EXAMPLES),
     notes: notesOn(replay, logs, given),
   };
 }

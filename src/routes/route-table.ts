@@ -68,10 +68,16 @@ function matchOf(route: TableRoute | undefined, segments: readonly string[]): Ma
   return { route, channel: route.path.includes("{channel}") ? variablesOf(route, segments).channel : undefined };
 }
 
+export function meetsQuota({ exempt, login }: Route): boolean {
+  return !exempt && (login === undefined || login === "verify_credentials");
+}
+
 /** The limiters that a route's calls pass, in words. */
-export function describeRoute({ scope, login, exempt, managesPenalties }: Route): string {
-  const hasQuota = !exempt && (login === undefined || login === "verify_credentials");
-  const limiters = [scope && `self_service ${scope}`, login && `auth ${login}`, hasQuota && "quota"].filter(Boolean);
+export function describeRoute(route: Route): string {
+  const { scope, login, managesPenalties } = route;
+  const limiters = [scope && `self_service ${scope}`, login && `auth ${login}`, meetsQuota(route) && "quota"].filter(
+    Boolean,
+  );
   return limiters.join(", ") || (managesPenalties ? "nothing" : "penalties only");
 }
 

@@ -1,10 +1,10 @@
 import { LRUCache } from "lru-cache";
-import { KEPT_MS, LIST_LENGTH, merged, STEP_MS, type Traffic, type TrafficStore } from "./traffic-store.js";
+import { LIST_LENGTH, merged, STEPS_KEPT, type Traffic, type TrafficStore } from "./traffic-store.js";
 
 const NONE = merged([], 0);
 
 export class EmbeddedTraffic implements TrafficStore {
-  private readonly steps = new LRUCache<number, Traffic>({ max: KEPT_MS / STEP_MS + 1 });
+  private readonly steps = new LRUCache<number, Traffic>({ max: STEPS_KEPT });
 
   async add(step: number, traffic: Traffic): Promise<void> {
     this.steps.set(step, merged([this.steps.peek(step) ?? NONE, traffic], LIST_LENGTH));

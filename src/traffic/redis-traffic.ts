@@ -2,12 +2,12 @@ import type { RedisConnection, Script } from "../counters/redis-connection.js";
 import { OUTCOMES } from "../policy/verdict.js";
 import {
   forEachList,
-  KEPT_MS,
   LIST_LENGTH,
   LISTS,
   noCalls,
   type Ranking,
   STEP_MS,
+  STEPS_KEPT,
   type Traffic,
   type TrafficStore,
 } from "./traffic-store.js";
@@ -19,7 +19,7 @@ for _, key in ipairs(KEYS) do
   local last = at + 2 * ARGV[at]
   for i = at + 1, last, 2 do redis.call('ZINCRBY', key, ARGV[i], ARGV[i + 1]) end
   redis.call('ZREMRANGEBYRANK', key, 0, ${-LIST_LENGTH - 1})
-  redis.call('PEXPIRE', key, ${KEPT_MS + STEP_MS})
+  redis.call('PEXPIRE', key, ${STEPS_KEPT * STEP_MS})
   at = last + 1
 end
 `;

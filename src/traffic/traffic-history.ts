@@ -1,12 +1,12 @@
 import { LRUCache } from "lru-cache";
-import { KEPT_MS, STEP_MS, type Traffic, type TrafficStore } from "./traffic-store.js";
+import { STEP_MS, STEPS_KEPT, stepAt, type Traffic, type TrafficStore } from "./traffic-store.js";
 
 /** By then every replica has reported on a step, even one whose clock is a little behind. */
 const SETTLED_AFTER_STEPS = 3;
 
 /** Reads the fleet's traffic. Steps that can no longer change are read once. */
 export class TrafficHistory {
-  private readonly settled = new LRUCache<number, Traffic>({ max: KEPT_MS / STEP_MS + 1 });
+  private readonly settled = new LRUCache<number, Traffic>({ max: STEPS_KEPT });
 
   constructor(
     private readonly store: TrafficStore,
@@ -15,7 +15,7 @@ export class TrafficHistory {
 
   /** The steps that reach into the last `ms`, oldest first. */
   async last(ms: number): Promise<(Traffic & { from: number })[]> {
-    const current = Math.floor(this.now() / STEP_MS);
+    const current = stepAt(this.now());
     const steps = [];
     // One at a time, since Check's commands wait behind each.
     for (let step = current - ms / STEP_MS; step <= current; step++) {

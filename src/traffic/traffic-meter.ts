@@ -4,7 +4,7 @@ import { outcomeOf, type Verdict } from "../policy/verdict.js";
 import { repeat } from "../timing/repeat.js";
 import { HeavyHitters } from "./heavy-hitters.js";
 import { PrivateShare } from "./private-share.js";
-import { forEachList, noCalls, STEP_MS, type TrafficStore } from "./traffic-store.js";
+import { forEachList, noCalls, stepAt, type TrafficStore } from "./traffic-store.js";
 
 /** How many of each list a replica reports each second. */
 const REPORTED = 50;
@@ -57,13 +57,12 @@ export class TrafficMeter {
     }
   }
 
-  async report(): Promise<void> {
+  private async report(): Promise<void> {
     const { totals, lists } = this;
     const traffic = { totals, lists: forEachList((list) => lists[list].top(REPORTED)) };
     this.totals = noCalls();
     this.lists = forEachList(() => new HeavyHitters());
     this.privateShare.addSecond(traffic);
-    if (Object.values(totals).some((calls) => calls > 0))
-      await this.store.add(Math.floor(this.now() / STEP_MS), traffic);
+    if (Object.values(totals).some((calls) => calls > 0)) await this.store.add(stepAt(this.now()), traffic);
   }
 }

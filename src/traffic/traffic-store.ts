@@ -13,6 +13,8 @@ export type List = (typeof LISTS)[number];
 /** Traffic is added up in steps of this length, numbered from the epoch. */
 export const STEP_MS = 10 * SECOND.ms;
 export const KEPT_MS = 15 * MINUTE.ms;
+/** With the one that is still filling. */
+export const STEPS_KEPT = KEPT_MS / STEP_MS + 1;
 /** The most entries that a list keeps for one step. */
 export const LIST_LENGTH = 100;
 
@@ -28,6 +30,10 @@ export interface Traffic {
 export interface TrafficStore {
   add(step: number, traffic: Traffic): Promise<void>;
   read(step: number): Promise<Traffic>;
+}
+
+export function stepAt(time: number): number {
+  return Math.floor(time / STEP_MS);
 }
 
 export function forEachList<T>(make: (list: List, at: number) => T): Record<List, T> {

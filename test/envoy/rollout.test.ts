@@ -1,10 +1,9 @@
-import { once } from "node:events";
-import { connect, createServer } from "node:net";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { ROOT } from "../harness/limiter.js";
 import { failures, Load, PLENTY } from "../harness/load.js";
 import { Child, waitFor } from "../harness/processes.js";
 import { findNode24 } from "../harness/programs.js";
+import { relayTo } from "../harness/relay.js";
 import { BANKS } from "../harness/stack.js";
 import { NO_FAIL_OPENS, startStack } from "../harness/use-stack.js";
 
@@ -40,23 +39,14 @@ test("on the image's Node, replacing every replica in turn fails no request, ski
 
 test("behind a balancer of connections, a new replica gets traffic within one connection age", async () => {
   const ports = [];
-  const balancer = createServer({ noDelay: true }, (client) => {
-    const replica = connect({ port: ports.at(-1), host: "127.0.0.1", noDelay: true });
-    client
-      .on("error", () => replica.destroy())
-      .pipe(replica)
-      .on("error", () => client.destroy())
-      .pipe(client);
-  }).listen(0, "127.0.0.1");
-  onTestFinished(() => void balancer.close());
-  await once(balancer, "listening");
+  const balancerPort = await relayTo(() => ports.at(-1));
   const stack = await startStack({
     settings: { ...settings, "grpc.max_connection_age_seconds": 1 },
     editEnvoy(config, { limiter }) {
       const { socket_address } =
         config.static_resources.clusters[0].load_assignment.endpoints[0].lb_endpoints[0].endpoint.address;
       ports.push(limiter.addresses.grpc.port);
-      socket_address.port_value = balancer.address().port;
+      socket_address.port_value = balancerPort;
     },
   });
   const consumer = stack.consumer();

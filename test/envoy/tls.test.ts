@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { copyFileSync, readFileSync } from "node:fs";
 import { connect as connectHttp2 } from "node:http2";
 import { connect } from "node:net";
-import { connect as connectTls, createServer } from "node:tls";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { connect as connectTls } from "node:tls";
+import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { ADMIN_ROLES } from "../../src/sample/showcase.js";
 import { newCertificate } from "../harness/certificates.js";
@@ -11,6 +11,7 @@ import { runCliWith } from "../harness/files.js";
 import { send } from "../harness/http.js";
 import { ROOT, runCli } from "../harness/limiter.js";
 import { ClusterGroup, SentinelGroup } from "../harness/redis-groups.js";
+import { relayTo } from "../harness/relay.js";
 import { RedisServer } from "../harness/servers.js";
 import { forThisTest, NO_FAIL_OPENS, startStack } from "../harness/use-stack.js";
 
@@ -31,19 +32,7 @@ function example() {
   );
 }
 
-async function tlsBefore({ url }) {
-  const server = createServer(obp, (client) => {
-    const plain = connect(new URL(url).port, "127.0.0.1");
-    client
-      .on("error", () => plain.destroy())
-      .pipe(plain)
-      .on("error", () => client.destroy())
-      .pipe(client);
-  }).listen(0, "127.0.0.1");
-  onTestFinished(() => void server.close());
-  await once(server, "listening");
-  return server.address().port;
-}
+const tlsBefore = ({ url }) => relayTo(() => new URL(url).port, obp);
 
 test("with TLS on every hop, only Envoy can call Check, and a renewed certificate needs no restart", async () => {
   const served = newCertificate("to be overwritten");
