@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ADMIN_ROLES } from "../src/sample/showcase.js";
+import { ADMIN_ROLES } from "../src/demo/sample-obp/showcase.js";
 import { runCli } from "../test/harness/limiter.js";
 import { RedisServer } from "../test/harness/servers.js";
 import { recordDocument, Stack } from "../test/harness/stack.js";

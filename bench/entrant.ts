@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { Redis } from "ioredis";
-import { localEnvoyConfig } from "../src/local/envoy-config.js";
-import { EnvoyProcess } from "../src/local/envoy-process.js";
+import { localEnvoyConfig } from "../src/demo/envoy-config.js";
+import { EnvoyProcess } from "../src/demo/envoy-process.js";
 import { freePort } from "../test/harness/processes.js";
 import { findEnvoy } from "../test/harness/programs.js";
 import { clusterOfOne } from "../test/harness/redis-groups.js";

@@ -2,8 +2,8 @@
 import { connect } from "node:http2";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Pool } from "undici";
-import { frame, unframe } from "../src/envoy/grpc-frame.js";
-import { streamTableRenewer } from "../src/envoy/stream-table.js";
+import { frame, unframe } from "../src/base/grpc-frame.js";
+import { streamTableRenewer } from "../src/listeners/check/stream-table.js";
 
 /** Straight to the contender, on two connections. */
 export function directSender({ port, path, messages, isAllowed }) {

@@ -13,7 +13,7 @@ WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/proto proto
-COPY --from=build /app/src/routes/builtin.yaml src/routes/
+COPY --from=build /app/src/request/routes/builtin.yaml src/request/routes/
 COPY --from=build /app/dist dist
 RUN ln -s /app/dist/cli/main.js /usr/local/bin/obp-limiter
 # V8 would size its young generation by the memory limit. Smaller costs CPU, and larger only memory.

@@ -1,4 +1,5 @@
 // Readers of option values, for commander.
+import type { Command } from "commander";
 import { InvalidArgumentError } from "commander";
 import { DAY, HOUR, MINUTE, SECOND, WEEK } from "../policy/periods.js";
 
@@ -27,4 +28,11 @@ export function duration(text: string): number {
 
 export function collect(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
+}
+
+export function withExamples(command: Command, ...examples: readonly string[]): Command {
+  return command.addHelpText(
+    "after",
+    `\nExamples:\n${examples.map((example) => `  obp-limiter ${example}`).join("\n")}`,
+  );
 }

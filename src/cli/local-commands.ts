@@ -1,7 +1,6 @@
 // The commands that run the limiter or work on its files.
 import type { Command } from "commander";
-import { between } from "./arguments.js";
-import { withExamples } from "./examples.js";
+import { between, withExamples } from "./arguments.js";
 
 export function addLocalCommands(program: Command): void {
   withExamples(program.command("up"), "up", "up --obp https://obp.example --port 9000")

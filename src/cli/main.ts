@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 // Each command's code is imported when it runs, so that a short command does not wait for the whole service to load.
 import { Command } from "commander";
-import { InputError, printable } from "../config/problems.js";
-import { causeOf } from "../operator/outage.js";
-import { PACKAGE } from "../service/package.js";
+import { causeOf } from "../base/outage.js";
+import { PACKAGE } from "../base/package.js";
+import { InputError, printable } from "../base/problems.js";
 import { CommandError, EXIT, EXIT_CODES_HELP } from "./exit-codes.js";
 import { addLocalCommands } from "./local-commands.js";
 import { addOperatorCommands } from "./operator-commands.js";

@@ -1,7 +1,7 @@
 import { type DescMessage, type MessageShape, toJson } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
-import { readText } from "../config/text-file.js";
+import { readText } from "../base/text-file.js";
 import { OperatorService } from "../gen/obp/limiter/v1/operator_pb.js";
 import { CommandError, EXIT } from "./exit-codes.js";
 import { printJson } from "./output.js";

@@ -1,8 +1,7 @@
 // The commands that are clients of the operator API.
 import { type Command, Option } from "commander";
 import { PERIODS } from "../policy/periods.js";
-import { between, collect, duration, limit } from "./arguments.js";
-import { withExamples } from "./examples.js";
+import { between, collect, duration, limit, withExamples } from "./arguments.js";
 
 const CONSUMER = "a Consumer's id or name";
 

@@ -1,4 +1,4 @@
-import { printable } from "../config/problems.js";
+import { printable } from "../base/problems.js";
 
 export function print(...lines: readonly string[]): void {
   process.stdout.write(`${lines.map(printable).join("\n")}\n`);

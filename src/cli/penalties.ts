@@ -1,6 +1,6 @@
-import { rangeToPenalise } from "../caller/address-ranges.js";
-import { InputError, type Problem } from "../config/problems.js";
-import { readText } from "../config/text-file.js";
+import { rangeToPenalise } from "../base/address-ranges.js";
+import { InputError, type Problem } from "../base/problems.js";
+import { readText } from "../base/text-file.js";
 import {
   PenaltiesAddedSchema,
   PenaltiesRemovedSchema,

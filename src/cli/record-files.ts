@@ -1,9 +1,9 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { dump } from "js-yaml";
+import { inSlices } from "../base/slices.js";
 import { type ImportRecordsRequestSchema, RecordsChangedSchema } from "../gen/obp/limiter/v1/operator_pb.js";
-import { documentIn, recordMessage } from "../operator-api/messages.js";
-import { readRecordsFile } from "../records/records-file.js";
-import { inTurns } from "../timing/in-turns.js";
+import { documentIn, recordMessage } from "../listeners/operator/messages.js";
+import { readRecordsFile } from "../stores/records/records-file.js";
 import { type ClientOptions, show, type WriteOptions, withOperator } from "./operator-client.js";
 import { printJson } from "./output.js";
 import { allRecords } from "./records.js";
@@ -14,7 +14,7 @@ export async function importRecords(file: string, options: WriteOptions): Promis
   const { reason, dryRun } = options;
   async function* requests(): AsyncGenerator<MessageInitShape<typeof ImportRecordsRequestSchema>> {
     yield { reason, dryRun };
-    for await (const slice of inTurns(records)) yield { records: slice.map(recordMessage) };
+    for await (const slice of inSlices(records)) yield { records: slice.map(recordMessage) };
   }
   show(
     options,

@@ -1,14 +1,15 @@
 import { resolve } from "node:path";
+import { tuneHeap } from "../base/heap.js";
+import { InputError } from "../base/problems.js";
 import { loadConfig } from "../config/config.js";
-import { InputError } from "../config/problems.js";
-import { RecordView } from "../records/record-view.js";
-import { readRecordsFile } from "../records/records-file.js";
+import { parseSubject } from "../policy/subjects.js";
 import { inOrder } from "../replay/in-order.js";
 import { LogFile } from "../replay/log-file.js";
 import type { Row } from "../replay/refusals.js";
 import { Replay } from "../replay/replay.js";
 import { type Given, type Report, reportOn } from "../replay/report.js";
-import { tuneHeap } from "../service/heap.js";
+import { RecordView } from "../stores/records/record-view.js";
+import { readRecordsFile } from "../stores/records/records-file.js";
 import { EXIT } from "./exit-codes.js";
 import { print, printJson, printTable, remark } from "./output.js";
 import { showProgress } from "./progress.js";
@@ -80,12 +81,7 @@ function printReport(report: Report, limit: number): void {
     print("", "The lowest limits that would have refused nobody:");
     printTable(
       ["SETTING", "NOW", "LOWEST", "REACHED BY"],
-      lowest.map((row) => [
-        row.setting,
-        limitText(row.current),
-        `${row.lowest}`,
-        row.reached_by.replace(/^(self_service:[^:]+|auth|anonymous):(address:)?/, ""),
-      ]),
+      lowest.map((row) => [row.setting, limitText(row.current), `${row.lowest}`, ownerOf(row.reached_by)]),
     );
   }
   if (report.notes.length + report.unreadable_lines > 0) remark("");
@@ -95,6 +91,11 @@ function printReport(report: Report, limit: number): void {
     `Lines that could not be read: ${report.unreadable_lines}. The first:`,
     ...report.first_unreadable_lines.map(({ where, text }) => `  ${where}: ${text}`),
   );
+}
+
+function ownerOf(subject: string): string {
+  const { by = "address", owner } = parseSubject(subject);
+  return by === "address" ? owner : [by, owner].filter(Boolean).join(":");
 }
 
 function printRefusals<Key extends string>(

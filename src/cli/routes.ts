@@ -1,8 +1,8 @@
 import { loadConfig } from "../config/config.js";
 import { rulesOf } from "../config/rules.js";
 import { UNLIMITED } from "../policy/periods.js";
-import { hiddenRoutes } from "../routes/hidden-routes.js";
-import { describeRoute } from "../routes/route-table.js";
+import { hiddenRoutes } from "../request/routes/hidden-routes.js";
+import { describeRoute } from "../request/routes/route-table.js";
 import { print, printJson, printTable } from "./output.js";
 
 export function printRoutes(file: string | undefined, options: { json?: boolean }): void {

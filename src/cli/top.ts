@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { causeOf } from "../base/outage.js";
 import { type Caller, type Traffic, TrafficSchema } from "../gen/obp/limiter/v1/operator_pb.js";
-import { causeOf } from "../operator/outage.js";
 import { type ClientOptions, show, withOperator } from "./operator-client.js";
 import { print, printTable } from "./output.js";
 import { timeText } from "./tables.js";

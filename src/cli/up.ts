@@ -1,19 +1,20 @@
+import { until } from "../base/loops.js";
+import { InputError } from "../base/problems.js";
 import type { Config } from "../config/config.js";
 import { ConfigWatcher } from "../config/config-watcher.js";
-import { InputError } from "../config/problems.js";
 import { faultsInOperatorAccess, faultsInSyncCredential, syncCredentialOf } from "../config/requirements.js";
 import { SETTING_NAMES, type Settings } from "../config/schema.js";
 import { obpAuthorities } from "../config/tls-files.js";
 import { addressText, origin } from "../config/values.js";
-import { localEnvoyConfig } from "../local/envoy-config.js";
-import { EnvoyProcess } from "../local/envoy-process.js";
-import { ENVOY } from "../local/envoy-program.js";
-import { findProgram } from "../local/programs.js";
-import { createLog } from "../operator/log.js";
-import { SampleObp } from "../sample/sample-obp.js";
-import { callsToTry, fillShowcase } from "../sample/showcase.js";
-import { startService } from "../service/service.js";
-import { until } from "../timing/until.js";
+import { localEnvoyConfig } from "../demo/envoy-config.js";
+import { EnvoyProcess } from "../demo/envoy-process.js";
+import { ENVOY } from "../demo/envoy-program.js";
+import { findProgram } from "../demo/programs.js";
+import { SampleObp } from "../demo/sample-obp/sample-obp.js";
+import { callsToTry, fillShowcase } from "../demo/sample-obp/showcase.js";
+import { failureOf } from "../replica/health.js";
+import { startServer } from "../server.js";
+import { createLog } from "../telemetry/log.js";
 import { print } from "./output.js";
 import { stopSignal, whenAborted } from "./stop-signal.js";
 
@@ -57,16 +58,16 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   print(...describe(settings, sample !== undefined));
 
   const log = createLog(config.given.has("log.level") ? settings["log.level"] : "warn");
-  const service = await startService({ ...config, settings }, watcher, log);
-  started.push(() => service.close());
+  const server = await startServer({ ...config, settings }, watcher, log);
+  started.push(() => server.close());
   print(
-    `Console: http://${addressText(service.addresses.operator)}/`,
-    `Metrics: http://${addressText(service.addresses.metrics)}/metrics`,
-    `For status, limits, penalty and the other commands: export OBP_LIMITER_URL=http://${addressText(service.addresses.operator)}`,
+    `Console: http://${addressText(server.addresses.operator)}/`,
+    `Metrics: http://${addressText(server.addresses.metrics)}/metrics`,
+    `For status, limits, penalty and the other commands: export OBP_LIMITER_URL=http://${addressText(server.addresses.operator)}`,
   );
-  await until(() => service.replica.waitingFor().length === 0, stop);
+  await until(() => server.health.waitingFor().length === 0, stop);
 
-  const limiters = [service.addresses];
+  const limiters = [server.addresses];
   const envoy = new EnvoyProcess(
     program,
     localEnvoyConfig({
@@ -86,7 +87,7 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   await until(async () => (await envoy.stat("cluster.limiter.membership_healthy")) === 1, stop);
   await until(async () => (await envoy.stat("cluster.limiter_management.membership_healthy")) === 1, stop);
 
-  const unreachable = service.replica.identityEndpoint.outage.error;
+  const unreachable = failureOf(server.health.parts().OBP);
   if (unreachable)
     print(`OBP does not answer at ${obpUrl}, so no caller can be identified: ${unreachable.message.trim()}`);
   const address = `http://127.0.0.1:${envoy.port}`;

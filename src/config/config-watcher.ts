@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
+import { InputError } from "../base/problems.js";
+import { readText } from "../base/text-file.js";
 import { type Config, type ConfigSource, loadConfig } from "./config.js";
-import { InputError } from "./problems.js";
-import { readText } from "./text-file.js";
 
 /** Each file's text, or undefined when it cannot be read. */
 type Texts = Map<string, string | undefined>;

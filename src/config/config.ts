@@ -1,11 +1,12 @@
 import { dirname, isAbsolute, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { z } from "zod";
-import { hiddenRoutes } from "../routes/hidden-routes.js";
-import { BUILTIN, isUsers, PENALTY_ENDPOINTS, routeText, type TableRoute } from "../routes/route-table.js";
+import { InputError, type Problem, suggestion } from "../base/problems.js";
+import { type ReadText, readText } from "../base/text-file.js";
+import { hiddenRoutes } from "../request/routes/hidden-routes.js";
+import { BUILTIN, isUsers, PENALTY_ENDPOINTS, routeText, type TableRoute } from "../request/routes/route-table.js";
 import { contradictions } from "./contradictions.js";
 import { type Environment, type Given, givenInEnvironment, givenInFile } from "./given-settings.js";
-import { InputError, type Problem, suggestion } from "./problems.js";
 import { readRoutesFile } from "./routes-file.js";
 import {
   asScopeSetting,
@@ -15,7 +16,6 @@ import {
   scopeSchema,
   settingsSchema,
 } from "./schema.js";
-import { type ReadText, readText } from "./text-file.js";
 import { YamlFile } from "./yaml-file.js";
 
 export interface ConfigSource {
@@ -35,7 +35,7 @@ export interface Config {
   readonly overridden: readonly string[];
 }
 
-const BUILTIN_ROUTES = fileURLToPath(new URL("../../src/routes/builtin.yaml", import.meta.url));
+const BUILTIN_ROUTES = fileURLToPath(new URL("../../src/request/routes/builtin.yaml", import.meta.url));
 
 /** Throws an InputError with every problem in the settings and the routes. */
 export function loadConfig({ file, environment }: ConfigSource, read: ReadText = readText): Config {

@@ -1,6 +1,7 @@
 // Settings that mean nothing without another. Ignoring one could leave a connection less safe than it was meant to be.
+
+import type { Problem } from "../base/problems.js";
 import type { Given } from "./given-settings.js";
-import type { Problem } from "./problems.js";
 import type { SettingName, Settings } from "./schema.js";
 import { FOR_ENVOY } from "./tls-files.js";
 

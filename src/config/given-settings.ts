@@ -1,7 +1,8 @@
 // Collects settings from a file and from the environment, each with where it was given. Values are not judged here.
 
-import { isMapping } from "../obp/json.js";
-import { InputError, type Problem, suggestion } from "./problems.js";
+import { isMapping } from "../base/json.js";
+import { InputError, type Problem, suggestion } from "../base/problems.js";
+import type { ReadText } from "../base/text-file.js";
 import {
   asScopeSetting,
   isSettingName,
@@ -11,7 +12,6 @@ import {
   SETTING_NAMES,
   settingsSchema,
 } from "./schema.js";
-import type { ReadText } from "./text-file.js";
 import type { YamlFile, YamlPath } from "./yaml-file.js";
 
 export interface Given {

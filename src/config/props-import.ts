@@ -1,8 +1,8 @@
 // Turns OBP's props into settings with the same effect.
 import { Pair, parseLines } from "dot-properties";
 import { stringify } from "yaml";
+import { InputError, type Problem } from "../base/problems.js";
 import { type Config, loadConfig } from "./config.js";
-import { InputError, type Problem } from "./problems.js";
 import { asScopeSetting, isSettingName, SCOPE_PREFIX, scopeSchema, settingsSchema } from "./schema.js";
 import { flag, type Value } from "./values.js";
 

@@ -1,7 +1,15 @@
 // What must be set before the limiter runs, because any guess would be wrong in silence.
-import type { SyncCredential } from "../obp/sync-session.js";
 import type { SettingName, Settings } from "./schema.js";
 import { isLoopback } from "./values.js";
+
+export type SyncCredential =
+  | {
+      readonly kind: "direct_login";
+      readonly username: string;
+      readonly password: string;
+      readonly consumerKey: string;
+    }
+  | { readonly kind: "oauth2"; readonly tokenUrl: string; readonly clientId: string; readonly clientSecret: string };
 
 const DIRECT_LOGIN: readonly SettingName[] = ["obp.sync.username", "obp.sync.password", "obp.sync.consumer_key"];
 const OAUTH2: readonly SettingName[] = ["obp.sync.token_url", "obp.sync.client_id", "obp.sync.client_secret"];

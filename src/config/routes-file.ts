@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { isMapping } from "../obp/json.js";
+import { isMapping } from "../base/json.js";
+import { type Problem, suggestion } from "../base/problems.js";
 import { LOGINS } from "../policy/call.js";
-import { isVariable, MAX_PATTERN_SEGMENTS, REST, segmentsOf } from "../routes/path-tree.js";
-import type { TableRoute } from "../routes/route-table.js";
-import { type Problem, suggestion } from "./problems.js";
+import { isVariable, MAX_PATTERN_SEGMENTS, REST, segmentsOf } from "../request/routes/path-tree.js";
+import type { TableRoute } from "../request/routes/route-table.js";
 import { flag, listOf, oneOf, readAs, text } from "./values.js";
 import type { YamlFile, YamlPath } from "./yaml-file.js";
 

@@ -1,8 +1,9 @@
 // From settings, in OBP's names, to the rules that the limiters follow.
-import type { AddressSettings } from "../caller/client-address.js";
+
 import { limitsFrom, SECOND, UNLIMITED } from "../policy/periods.js";
 import type { Rules } from "../policy/pipeline.js";
 import type { ScopeRules } from "../policy/self-service.js";
+import type { AddressSettings } from "../request/client-address.js";
 import type { Config } from "./config.js";
 import type { ScopeSettings, Settings } from "./schema.js";
 

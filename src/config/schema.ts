@@ -1,6 +1,5 @@
 // Every setting, with its default. docs/settings.md describes them.
 import { z } from "zod";
-import { LISTENERS } from "./tls-files.js";
 import {
   addressRange,
   flag,
@@ -19,6 +18,9 @@ import {
   urlOf,
   wholeNumber,
 } from "./values.js";
+
+export const LISTENERS = ["grpc", "management", "operator", "metrics"] as const;
+export type Listener = (typeof LISTENERS)[number];
 
 const enforcement = oneOf(["enforce", "shadow"]);
 const ranges = listOf(addressRange).default([]);

@@ -1,15 +1,12 @@
 import { X509Certificate } from "node:crypto";
 import { createSecureContext, rootCertificates, type SecureContextOptions } from "node:tls";
-import { causeOf } from "../operator/outage.js";
-import { InputError } from "./problems.js";
-import type { SettingName, Settings } from "./schema.js";
-import { readText } from "./text-file.js";
+import { causeOf } from "../base/outage.js";
+import { InputError } from "../base/problems.js";
+import { readText } from "../base/text-file.js";
+import type { Listener, SettingName, Settings } from "./schema.js";
 
 type FileSetting = Extract<SettingName, `${string}_file`>;
 type Pems = Partial<Record<"cert" | "key" | "ca", string>>;
-
-export const LISTENERS = ["grpc", "management", "operator", "metrics"] as const;
-export type Listener = (typeof LISTENERS)[number];
 
 /** Both believe the client address that they are given, so only Envoy may call them. */
 export const FOR_ENVOY: readonly Listener[] = ["grpc", "management"];

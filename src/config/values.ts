@@ -1,6 +1,6 @@
 // The kinds of value that settings and routes have. Each is read from text, as it comes from YAML or the environment.
 import { z } from "zod";
-import { type AddressRange, parseRange } from "../caller/address-ranges.js";
+import { type AddressRange, parseRange } from "../base/address-ranges.js";
 import { YamlFile } from "./yaml-file.js";
 
 export type Value<T> = z.ZodType<T, unknown>;

@@ -9,7 +9,7 @@ import {
   visit,
   type YAMLError,
 } from "yaml";
-import { InputError, type Problem } from "./problems.js";
+import { InputError, type Problem } from "../base/problems.js";
 
 export type YamlPath = readonly PropertyKey[];
 

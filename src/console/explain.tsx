@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Explanation } from "../gen/obp/limiter/v1/operator_pb.js";
+import { explanationFields } from "../listeners/operator/explanation-text.js";
 import { type Answer, answerTo, onSubmit } from "./answers.js";
 import { operator } from "./api.js";
 import { Problem, Quiet, Section, Windows } from "./parts.js";
@@ -54,27 +55,16 @@ export function Explain(): JSX.Element {
 }
 
 function Result({ explanation }: { readonly explanation: Explanation }): JSX.Element {
-  const { mode, route, routeSource, limitedBy, address, caller, consumerId, verdict, message, windows } = explanation;
-  const facts = {
-    Verdict: mode === "enforce" ? verdict : `${verdict}, if the mode were enforce; it is ${mode}`,
-    Message: message,
-    Route: route === undefined ? "none matches" : `${route} (${routeSource})`,
-    "Limited by": limitedBy,
-    Address: address,
-    Caller: consumerId === undefined ? caller : `Consumer ${consumerId}`,
-  };
+  const { windows } = explanation;
   return (
     <>
       <dl class="facts">
-        {Object.entries(facts).map(
-          ([name, fact]) =>
-            fact && (
-              <div key={name}>
-                <dt>{name}</dt>
-                <dd>{fact}</dd>
-              </div>
-            ),
-        )}
+        {explanationFields(explanation).map(([name, text]) => (
+          <div key={name}>
+            <dt>{name}</dt>
+            <dd>{text}</dd>
+          </div>
+        ))}
       </dl>
       {windows.length > 0 && <Windows windows={windows} withSubjects />}
     </>

@@ -1,11 +1,13 @@
 import { Pool } from "undici";
+import type { Mapping } from "../base/json.js";
+import { isMapping, parseJson } from "../base/json.js";
 
 export type HeaderLines = readonly (readonly [name: string, value: string])[];
 
 export interface ObpRequest {
   readonly method: string;
   readonly path: string;
-  /** Names and values by turns. Names keep their letter case, on which OBP depends. A character is a byte. */
+  /** Alternating names and values. Names keep their letter case, on which OBP depends. A character is a byte. */
   readonly headers: readonly string[];
   readonly body?: string | Buffer | undefined;
   /** For the whole exchange. */
@@ -28,12 +30,18 @@ export function joined({ status, headers, chunks }: ChunkedResponse): ObpRespons
   return { status, headers, body: Buffer.concat(chunks) };
 }
 
+export function jsonOf({ body }: ObpResponse): Mapping {
+  const json = parseJson(body.toString());
+  if (!isMapping(json)) throw new Error("OBP's answer is not a JSON object");
+  return json;
+}
+
 /** Text as its UTF-8 bytes, which is what Envoy sends OBP. */
 export function asHeaderBytes(text: string): string {
   return Buffer.from(text).toString("latin1");
 }
 
-/** From names and values by turns. */
+/** From alternating names and values. */
 export function linesOf(raw: readonly string[]): HeaderLines {
   return raw.flatMap((name, at) => (at % 2 === 0 ? [[name, raw[at + 1] ?? ""] as const] : []));
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { parseJson } from "../base/json.js";
+import type { SyncCredential } from "../config/requirements.js";
 import { MINUTE, SECOND } from "../policy/periods.js";
-import { parseJson } from "./json.js";
 import {
   asHeaderBytes,
   type ChunkedResponse,
@@ -9,15 +10,6 @@ import {
   type ObpRequest,
   type ObpResponse,
 } from "./obp-client.js";
-
-export type SyncCredential =
-  | {
-      readonly kind: "direct_login";
-      readonly username: string;
-      readonly password: string;
-      readonly consumerKey: string;
-    }
-  | { readonly kind: "oauth2"; readonly tokenUrl: string; readonly clientId: string; readonly clientSecret: string };
 
 const LOGIN = { method: "POST", timeoutMs: 10 * SECOND.ms, maxBytes: 1024 * 1024 };
 /** OBP locks an account after a few wrong passwords, so a rejected one is not tried again at once. */

@@ -8,7 +8,7 @@ export interface Charge {
 }
 
 /**
- * Counts an attempt against each subject in turn, up to the first that refuses it. The caller's own counter goes
+ * Counts an attempt against each subject in order, up to the first that refuses it. The caller's own counter goes
  * first, so that an address that has tripped cannot use up one that it shares with others.
  */
 export async function countAttempt(

@@ -2,8 +2,10 @@ import { countAttempt } from "./attempts.js";
 import type { Call } from "./call.js";
 import { limitedQuotaOf, type Quota } from "./counting.js";
 import type { FailOpenStores } from "./fail-open-stores.js";
+import type { Identification } from "./identification.js";
 import { authenticationMessage } from "./messages.js";
 import { type Enforcement, type Observer, tripInShadow } from "./observer.js";
+import { accountSubject, loginAddressSubject } from "./subjects.js";
 import { type Refused, refused, UNTOUCHED, type Verdict } from "./verdict.js";
 
 export interface AuthenticationRules {
@@ -20,6 +22,7 @@ export class AuthenticationLimiter {
 
   constructor(
     private readonly rules: AuthenticationRules,
+    private readonly identification: Identification,
     private readonly stores: FailOpenStores,
     private readonly observer: Observer,
   ) {
@@ -27,16 +30,28 @@ export class AuthenticationLimiter {
     this.perAccount = limitedQuotaOf("attempts", rules.perAccount);
   }
 
-  /** `asker` is the Consumer that is checking another's password. */
-  async attempt(call: Call, asker?: string): Promise<Verdict> {
-    if (!this.rules.enabled) return UNTOUCHED;
+  /** A gateway's tokens have no login call, so each one that fails is an attempt. */
+  appliesTo({ route, credential }: Call): boolean {
+    return this.rules.enabled && (route.login !== undefined || credential?.fromGateway === true);
+  }
+
+  async check(call: Call): Promise<Verdict> {
+    const { login } = call.route;
+    // A login is never looked up, since that would be a second attempt.
+    if (login === "direct_login" || login === "siwe") return this.attempt(call, loginAddress(call));
+    const caller = await this.identification.identify(call);
+    if (caller.kind === "refused") return caller;
+    if (caller.kind === "failed" && call.credential?.fromGateway) return this.attempt(call, loginAddress(call));
+    if (login === undefined) return UNTOUCHED;
+    // An identity provider checks all its users' passwords from one address, so only the account is counted. Each
+    // asker has its own count, or anyone could shut any account out of the provider.
+    return this.attempt(call, undefined, caller.kind === "consumer" ? caller.consumerId : undefined);
+  }
+
+  private async attempt(call: Call, address: string | undefined, asker?: string): Promise<Verdict> {
     const charges = [
-      // An identity provider checks all its users' passwords from one address.
-      { subject: call.route.login === "verify_credentials" ? undefined : addressSubject(call), quota: this.perAddress },
-      {
-        subject: call.account && `auth:account:${call.account}${asker ? `:for:${asker}` : ""}`,
-        quota: this.perAccount,
-      },
+      { subject: address, quota: this.perAddress },
+      { subject: call.account && accountSubject(call.account, asker), quota: this.perAccount },
     ];
     const verdict = await countAttempt(this.stores, "auth", charges, authenticationMessage);
     if (this.rules.mode === "enforce") return verdict;
@@ -46,7 +61,7 @@ export class AuthenticationLimiter {
 
   /** The refusal that the address's next attempt would get. Counts nothing. */
   async addressTripped(call: Call): Promise<Refused | undefined> {
-    const subject = addressSubject(call);
+    const subject = loginAddress(call);
     if (!this.rules.enabled || this.rules.mode === "shadow" || subject === undefined) return undefined;
     const quota = this.perAddress;
     const tally = await this.stores.peek(subject, quota);
@@ -54,6 +69,6 @@ export class AuthenticationLimiter {
   }
 }
 
-function addressSubject({ client }: Call): string | undefined {
-  return client === undefined || client.exempt ? undefined : `auth:address:${client.group}`;
+function loginAddress({ client }: Call): string | undefined {
+  return client === undefined || client.exempt ? undefined : loginAddressSubject(client.group);
 }

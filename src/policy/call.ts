@@ -1,5 +1,5 @@
-import type { Identity } from "./identity.js";
-import type { Refused } from "./verdict.js";
+import type { Credential, Identity } from "./identity.js";
+import type { Refused, Verdict } from "./verdict.js";
 
 /** One request, as the limiters need to know it. */
 export interface Call {
@@ -19,12 +19,14 @@ export interface Call {
 export interface Findings {
   /** Absent when no limiter needed to know. */
   caller: Identity | undefined;
+  /** The call cost OBP a look-up, which will have been wasted if the call is refused. */
+  costLookUp: boolean;
   /** A refusal that shadow mode did not carry out. */
   shadowTrip: Refused | undefined;
 }
 
 export function noFindings(): Findings {
-  return { caller: undefined, shadowTrip: undefined };
+  return { caller: undefined, costLookUp: false, shadowTrip: undefined };
 }
 
 export const LOGINS = ["direct_login", "siwe", "verify_credentials"] as const;
@@ -45,6 +47,11 @@ export interface Route {
   readonly managesPenalties?: boolean | undefined;
 }
 
+/** A login is counted as an attempt instead, unless OBP may serve it as something else. */
+export function meetsQuota({ exempt, login, doubtful }: Route): boolean {
+  return !exempt && (login === undefined || login === "verify_credentials" || doubtful === true);
+}
+
 export interface Client {
   /** The address in its one canonical spelling. */
   readonly address: string;
@@ -54,18 +61,10 @@ export interface Client {
   readonly exempt: boolean;
 }
 
-export interface Credential {
-  /** A hash of everything on which OBP's answer depends. */
-  readonly key: string;
-  /** Names and values by turns, for the look-up. Secret. */
-  readonly headers: readonly string[];
-  /** A DAuth or Gateway Login token. These have no login call, so each one is an attempt. */
-  readonly fromGateway: boolean;
-  /** The proven certificates alone, which still name a Consumer when the rest fails. */
-  readonly fallback: Credential | undefined;
-}
+/** `warned`: served, though over a limit that is in shadow mode. */
+export const OUTCOMES = ["allowed", "warned", "refused"] as const;
+export type Outcome = (typeof OUTCOMES)[number];
 
-/** Callers with no address share one counter, or having none would be a way round the limit. */
-export function addressKey(call: Call): string {
-  return call.client?.group ?? "unknown";
+export function outcomeOf({ findings }: Call, { kind }: Verdict): Outcome {
+  return kind === "allowed" && findings.shadowTrip !== undefined ? "warned" : kind;
 }

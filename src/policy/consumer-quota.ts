@@ -1,11 +1,14 @@
 import { activeLimits, type LimitRecord, type RecordRules } from "./active-limits.js";
-import { addressKey, type Call } from "./call.js";
+import type { Call } from "./call.js";
+import { meetsQuota } from "./call.js";
 import { isLimited, limitedQuotaOf, type Quota, quotaOf } from "./counting.js";
 import type { FailOpenStores } from "./fail-open-stores.js";
+import type { Identification } from "./identification.js";
 import type { Identity } from "./identity.js";
 import { anonymousMessage, consumerMessage, unidentifiedMessage } from "./messages.js";
 import type { Observer } from "./observer.js";
 import { type Limits, limitsFrom, UNLIMITED } from "./periods.js";
+import { addressSubject, consumerSubject } from "./subjects.js";
 import { allowed, refused, type Verdict } from "./verdict.js";
 
 export interface ConsumerRules extends RecordRules {
@@ -14,7 +17,7 @@ export interface ConsumerRules extends RecordRules {
   readonly unknownPerMinute: number;
 }
 
-export interface Records {
+export interface RecordSource {
   /** Undefined until the records have loaded. It is the same array for as long as the Consumer's records are. */
   of(consumerId: string): readonly LimitRecord[] | undefined;
 }
@@ -26,20 +29,17 @@ export const COUNT_ONLY: Quota = quotaOf(
   limitsFrom(() => UNLIMITED),
 );
 
-export function consumerSubject(consumerId: string): string {
-  return `consumer:${consumerId}`;
-}
-
 /** The commercial quota: by Consumer, or by address when the caller is not one. */
 export class ConsumerQuota {
   private readonly anonymous: Quota;
   private readonly unidentified: Quota;
   private readonly plans = new Map<string, Quota>();
-  private readonly worked = new WeakMap<readonly LimitRecord[], { quota: Quota; from: number; until: number }>();
+  private readonly quotas = new WeakMap<readonly LimitRecord[], { quota: Quota; from: number; until: number }>();
 
   constructor(
     private readonly rules: ConsumerRules,
-    private readonly records: Records,
+    private readonly records: RecordSource,
+    private readonly identification: Identification,
     private readonly stores: FailOpenStores,
     private readonly observer: Observer,
     private readonly now: () => number,
@@ -48,7 +48,20 @@ export class ConsumerQuota {
     this.unidentified = limitedQuotaOf("served", { minute: rules.unknownPerMinute });
   }
 
-  check(call: Call, identity: Identity): Promise<Verdict> {
+  appliesTo({ route }: Call): boolean {
+    return this.rules.enabled && meetsQuota(route);
+  }
+
+  check(call: Call): Promise<Verdict> {
+    // Nearly every caller is known, and is spared a wait.
+    const known = this.identification.known(call);
+    if (known !== undefined) return this.checkAs(call, known);
+    return this.identification
+      .identify(call)
+      .then((caller) => (caller.kind === "refused" ? caller : this.checkAs(call, caller)));
+  }
+
+  private checkAs(call: Call, identity: Identity): Promise<Verdict> {
     if (identity.kind === "consumer") return this.checkConsumer(identity.consumerId);
     return identity.kind === "unknown" ? this.checkUnidentified(call) : this.checkAnonymous(call, identity);
   }
@@ -69,11 +82,11 @@ export class ConsumerQuota {
       return COUNT_ONLY;
     }
     const now = this.now();
-    const worked = this.worked.get(records);
-    if (worked !== undefined && worked.from <= now && now < worked.until) return worked.quota;
+    const cached = this.quotas.get(records);
+    if (cached !== undefined && cached.from <= now && now < cached.until) return cached.quota;
     const { limits, until } = activeLimits(records, now, this.rules);
     const quota = this.sharedQuota(limits);
-    this.worked.set(records, { quota, from: now, until });
+    this.quotas.set(records, { quota, from: now, until });
     return quota;
   }
 
@@ -99,7 +112,7 @@ export class ConsumerQuota {
 
   private async checkAddress(call: Call, limiter: "anonymous" | "identity", quota: Quota): Promise<Verdict> {
     if (call.client?.exempt) return allowed(limiter, [], undefined);
-    const subject = `${limiter === "anonymous" ? "anonymous" : "unidentified"}:${addressKey(call)}`;
+    const subject = addressSubject(limiter === "anonymous" ? "anonymous" : "unidentified", call);
     const tally = await this.stores.take(subject, quota);
     if (tally.admitted) return allowed(limiter, tally.usages, tally.usages[0]);
     return refused(

@@ -1,5 +1,15 @@
-import type { Credential } from "./call.js";
 import type { Refused } from "./verdict.js";
+
+export interface Credential {
+  /** A hash of everything on which OBP's answer depends. */
+  readonly key: string;
+  /** Alternating names and values, for the look-up. Secret. */
+  readonly headers: readonly string[];
+  /** A DAuth or Gateway Login token. These have no login call, so each one is an attempt. */
+  readonly fromGateway: boolean;
+  /** The proven certificates alone, which still name a Consumer when the rest fails. */
+  readonly fallback: Credential | undefined;
+}
 
 export type Identity =
   | { readonly kind: "consumer"; readonly consumerId: string }
@@ -11,8 +21,8 @@ export type Identity =
 
 export const ANONYMOUS: Identity = { kind: "anonymous" };
 
-/** One call's need to know who a credential belongs to. */
-export interface Inquiry {
+/** One call's question: who does this credential belong to? */
+export interface IdentityQuery {
   /** The client's address, which OBP checks a gateway's token against. */
   readonly address: string | undefined;
   readonly waitMs: number;
@@ -27,5 +37,5 @@ export interface Identities {
   /** From this replica's memory. */
   known(credential: Credential, address: string | undefined): Identity | undefined;
   /** From the other replicas, or else from OBP. */
-  find(credential: Credential, inquiry: Inquiry): Promise<Identity | Refused>;
+  find(credential: Credential, query: IdentityQuery): Promise<Identity | Refused>;
 }

@@ -4,7 +4,7 @@ import type { Refused } from "./verdict.js";
 export const FAIL_OPEN_CAUSES = ["redis", "records", "identity", "error"] as const;
 export type FailOpenCause = (typeof FAIL_OPEN_CAUSES)[number];
 
-/** Hears what the limiters do, for the log and the metrics. */
+/** Is told what the limiters do, for the log and the metrics. */
 export interface Observer {
   /** A call went on without the check that it should have had. */
   failedOpen(cause: FailOpenCause): void;

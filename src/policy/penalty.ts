@@ -1,6 +1,10 @@
-import { type Counters, type Quota, quotaOf } from "./counting.js";
+import type { Call } from "./call.js";
+import type { Counters, Quota } from "./counting.js";
+import { quotaOf } from "./counting.js";
 import { penaltyMessage } from "./messages.js";
-import { type Refused, refused } from "./verdict.js";
+import { penaltySubject } from "./subjects.js";
+import type { Verdict } from "./verdict.js";
+import { refused, UNTOUCHED } from "./verdict.js";
 
 export interface Penalty {
   /** An address or a CIDR range, in its canonical spelling. */
@@ -14,21 +18,32 @@ export interface Penalty {
   readonly inObp?: boolean | undefined;
 }
 
-export interface Penalties {
+export interface PenaltySource {
   /** The unexpired penalty with the longest prefix that holds the address. From memory. */
   on(address: string): Penalty | undefined;
 }
 
-const quotas = new WeakMap<Penalty, Quota>();
+/** An operator's limit on an address. It holds in every mode. */
+export class PenaltyLimiter {
+  private readonly quotas = new WeakMap<Penalty, Quota>();
 
-export async function checkPenalty(counters: Counters, penalty: Penalty): Promise<Refused | undefined> {
-  const quota = quotas.get(penalty) ?? quotaOf("attempts", { minute: penalty.perMinute });
-  quotas.set(penalty, quota);
-  // A range has one counter. A new penalty on the same range starts a new one.
-  const subject = `penalty:${penalty.range}@${penalty.createdAt}`;
-  const tally = await counters.take(subject, quota);
-  if (tally.admitted) return undefined;
-  return refused({ limiter: "penalty", subject, quota, tally }, () =>
-    penaltyMessage(penalty.perMinute, penalty.expiresAt),
-  );
+  constructor(
+    private readonly penalties: PenaltySource,
+    private readonly counters: Counters,
+  ) {}
+
+  penaltyOn({ client, route }: Call): Penalty | undefined {
+    return client === undefined || route.managesPenalties ? undefined : this.penalties.on(client.address);
+  }
+
+  async check(penalty: Penalty): Promise<Verdict> {
+    const quota = this.quotas.get(penalty) ?? quotaOf("attempts", { minute: penalty.perMinute });
+    this.quotas.set(penalty, quota);
+    const subject = penaltySubject(penalty.range, penalty.createdAt);
+    const tally = await this.counters.take(subject, quota);
+    if (tally.admitted) return UNTOUCHED;
+    return refused({ limiter: "penalty", subject, quota, tally }, () =>
+      penaltyMessage(penalty.perMinute, penalty.expiresAt),
+    );
+  }
 }

@@ -1,9 +1,13 @@
 import { countAttempt } from "./attempts.js";
 import type { Call } from "./call.js";
+import { SIGNAL_SCOPE } from "./call.js";
 import { limitedQuotaOf, type Quota } from "./counting.js";
 import type { FailOpenStores } from "./fail-open-stores.js";
+import type { Identification } from "./identification.js";
 import { selfServiceMessage, selfServiceWarning } from "./messages.js";
 import { type Enforcement, type Observer, tripInShadow } from "./observer.js";
+import type { SignalChannels } from "./signal-channels.js";
+import { globalScopeSubject, scopeSubject } from "./subjects.js";
 import { allowed, UNTOUCHED, type Verdict } from "./verdict.js";
 
 export interface ScopeRules {
@@ -24,6 +28,8 @@ export class SelfServiceLimiter {
 
   constructor(
     private readonly rules: SelfServiceRules,
+    private readonly channels: SignalChannels,
+    private readonly identification: Identification,
     private readonly stores: FailOpenStores,
     private readonly observer: Observer,
   ) {
@@ -36,15 +42,17 @@ export class SelfServiceLimiter {
     }
   }
 
-  /** `consumerId` stands in for the address of a call that has none. */
-  async check(call: Call, scope: string, consumerId: string | undefined): Promise<Verdict> {
-    const { client } = call;
+  appliesTo({ route }: Call): boolean {
+    return route.scope !== undefined && this.rules.enabled;
+  }
+
+  async check(call: Call): Promise<Verdict> {
+    const { scope = "" } = call.route;
     const limits = this.scopes.get(scope);
-    if (limits === undefined) return UNTOUCHED;
-    const caller = client ? `address:${client.group}` : consumerId && `consumer:${consumerId}`;
+    if (limits === undefined || (scope === SIGNAL_SCOPE && !(await this.channels.isNew(call)))) return UNTOUCHED;
     const charges = [
-      { subject: caller && !client?.exempt ? `self_service:${scope}:${caller}` : undefined, quota: limits.perAddress },
-      { subject: `self_service:${scope}:global`, quota: limits.global },
+      { subject: await this.subjectOf(call, scope), quota: limits.perAddress },
+      { subject: globalScopeSubject(scope), quota: limits.global },
     ];
     const verdict = await countAttempt(this.stores, "self_service", charges, (shown) =>
       selfServiceMessage(scope, shown),
@@ -55,5 +63,13 @@ export class SelfServiceLimiter {
     tripInShadow(call, refusal, this.observer);
     const warning = selfServiceWarning(scope, refusal.shown.window, this.rules.announcedFrom);
     return { ...allowed("self_service", refusal.usages, refusal.shown), warning };
+  }
+
+  /** The Consumer stands in for the address of a call that has none. */
+  private async subjectOf(call: Call, scope: string): Promise<string | undefined> {
+    const { client } = call;
+    if (client !== undefined) return client.exempt ? undefined : scopeSubject(scope, "address", client.group);
+    const caller = await this.identification.identify(call);
+    return caller.kind === "consumer" ? scopeSubject(scope, "consumer", caller.consumerId) : undefined;
   }
 }

@@ -1,4 +1,3 @@
-import type { Call } from "./call.js";
 import { isFull, type Quota, type Tally, type Usage } from "./counting.js";
 import { BLOCKED } from "./periods.js";
 
@@ -37,14 +36,6 @@ export const UNTOUCHED: Allowed = { kind: "allowed", limiter: "none", usages: un
 
 export function allowed(limiter: Limiter, usages: readonly Usage[], shown: Usage | undefined): Allowed {
   return { kind: "allowed", limiter, usages, shown };
-}
-
-/** `warned`: served, though over a limit that is in shadow mode. */
-export const OUTCOMES = ["allowed", "warned", "refused"] as const;
-export type Outcome = (typeof OUTCOMES)[number];
-
-export function outcomeOf({ findings }: Call, { kind }: Verdict): Outcome {
-  return kind === "allowed" && findings.shadowTrip !== undefined ? "warned" : kind;
 }
 
 export interface Trip {

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createReadStream, type ReadStream, statSync } from "node:fs";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { unreadable } from "../config/text-file.js";
+import { unreadable } from "../base/text-file.js";
 import { type Entry, readEntry } from "./log-formats.js";
 
 /** Far above the 60 KB of headers that Envoy takes. */

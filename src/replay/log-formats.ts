@@ -1,6 +1,6 @@
 // One line of an access log, in any of the formats that can be replayed.
-import { canonicalAddress } from "../caller/address.js";
-import { isMapping, parseJson, stringField } from "../obp/json.js";
+import { canonicalAddress } from "../base/address.js";
+import { isMapping, parseJson, stringField } from "../base/json.js";
 
 export type Format = "envoy_json" | "envoy_default" | "combined";
 

@@ -1,13 +1,16 @@
 // From a line of a log to the call that the limiters would have been given.
-import { CallReader } from "../caller/call-reader.js";
-import { Certificates } from "../caller/certificates.js";
-import { ClientAddresses } from "../caller/client-address.js";
+
+import { stringField } from "../base/json.js";
 import type { Config } from "../config/config.js";
 import { addressSettingsOf } from "../config/rules.js";
-import { stringField } from "../obp/json.js";
-import type { Call, Credential } from "../policy/call.js";
+import type { Call } from "../policy/call.js";
+import { meetsQuota } from "../policy/call.js";
+import type { Credential } from "../policy/identity.js";
 import { ANONYMOUS, type Identities, type Identity } from "../policy/identity.js";
-import { meetsQuota, RouteTable } from "../routes/route-table.js";
+import { CallReader } from "../request/call-reader.js";
+import { Certificates } from "../request/certificates.js";
+import { ClientAddresses } from "../request/client-address.js";
+import { RouteTable } from "../request/routes/route-table.js";
 import type { Entry } from "./log-formats.js";
 
 /** In place of the real one, which no log holds. */

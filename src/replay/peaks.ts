@@ -1,8 +1,10 @@
 // The lowest limits that would have refused nobody: the fullest that any window gets when nothing is refused.
+
 import { SCOPE_PREFIX } from "../config/schema.js";
 import type { Counters, Quota, Tally } from "../policy/counting.js";
 import { type PeriodName, UNLIMITED } from "../policy/periods.js";
 import type { Rules } from "../policy/pipeline.js";
+import { parseSubject } from "../policy/subjects.js";
 
 export interface LowestLimit {
   /** A self-service scope, `auth` or `anonymous`. */
@@ -34,8 +36,7 @@ export function refusingNobody(rules: Rules): Rules {
   };
 }
 
-/** A subject's kind: all of it but whose it is. */
-const KIND = /^(?:self_service:([^:]+):(global)?|auth:(address|account)|anonymous)/;
+const WITH_SETTINGS = ["self_service", "auth", "anonymous"];
 
 /** Counts as `counters` does, and notes the highest count in each window of each kind of subject. */
 export class Peaks implements Counters {
@@ -44,8 +45,10 @@ export class Peaks implements Counters {
   constructor(private readonly counters: Counters) {}
 
   async take(subject: string, quota: Quota): Promise<Tally> {
-    const kind = KIND.exec(subject)?.[0];
-    if (kind === undefined) return { admitted: true, usages: [] };
+    const parts = parseSubject(subject);
+    if (!WITH_SETTINGS.includes(parts.kind)) return { admitted: true, usages: [] };
+    // Subjects that share their settings share their peaks.
+    const kind = `${parts.kind} ${parts.scope} ${parts.by === "consumer" ? "address" : parts.by}`;
     const tally = await this.counters.take(subject, quota);
     const peaks = this.peaks.get(kind) ?? new Map();
     this.peaks.set(kind, peaks);
@@ -62,9 +65,9 @@ export class Peaks implements Counters {
   lowestLimits(rules: Rules): LowestLimit[] {
     return [...this.peaks]
       .sort(([a], [b]) => (a < b ? -1 : 1))
-      .flatMap(([kind, peaks]) =>
+      .flatMap(([, peaks]) =>
         Array.from(peaks, ([period, { count, subject }]) => ({
-          ...settingOf(kind, period, rules),
+          ...settingOf(subject, period, rules),
           lowest: count,
           reached_by: subject,
         })),
@@ -72,15 +75,20 @@ export class Peaks implements Counters {
   }
 }
 
-function settingOf(kind: string, period: PeriodName, rules: Rules): Pick<LowestLimit, "scope" | "setting" | "current"> {
-  const [, scope, global, auth] = KIND.exec(kind) ?? [];
+function settingOf(
+  subject: string,
+  period: PeriodName,
+  rules: Rules,
+): Pick<LowestLimit, "scope" | "setting" | "current"> {
+  const { kind, scope, by } = parseSubject(subject);
+  const global = by === "global";
   const limitIn = (limits: Partial<Record<PeriodName, number>> | undefined): number => limits?.[period] ?? UNLIMITED;
   if (scope !== undefined) {
     const limits = rules.selfService.scopes.get(scope);
-    const setting = `${SCOPE_PREFIX}${scope}.${global ?? "per_ip"}.per_${period}`;
+    const setting = `${SCOPE_PREFIX}${scope}.${global ? "global" : "per_ip"}.per_${period}`;
     return { scope, setting, current: limitIn(global ? limits?.global : limits?.perAddress) };
   }
-  if (auth === undefined) {
+  if (kind === "anonymous") {
     return {
       scope: "anonymous",
       setting: "user_consumer_limit_anonymous_access",
@@ -88,6 +96,6 @@ function settingOf(kind: string, period: PeriodName, rules: Rules): Pick<LowestL
     };
   }
   const { perAddress, perAccount } = rules.authentication;
-  const setting = `auth.rate_limit.${auth === "address" ? "per_ip" : "per_user"}.per_${period}`;
-  return { scope: "auth", setting, current: limitIn(auth === "address" ? perAddress : perAccount) };
+  const setting = `auth.rate_limit.${by === "address" ? "per_ip" : "per_user"}.per_${period}`;
+  return { scope: "auth", setting, current: limitIn(by === "address" ? perAddress : perAccount) };
 }

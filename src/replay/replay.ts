@@ -1,14 +1,15 @@
+import { stringField } from "../base/json.js";
 import type { Config } from "../config/config.js";
 import { rulesOf } from "../config/rules.js";
-import { EmbeddedCounters } from "../counters/embedded-counters.js";
-import { EmbeddedMarks } from "../counters/embedded-marks.js";
-import { stringField } from "../obp/json.js";
 import { noFindings } from "../policy/call.js";
-import type { Records } from "../policy/consumer-quota.js";
+import type { RecordSource } from "../policy/consumer-quota.js";
 import type { Counters } from "../policy/counting.js";
 import { FailOpenStores } from "../policy/fail-open-stores.js";
 import { SECOND } from "../policy/periods.js";
 import { Pipeline, type Rules } from "../policy/pipeline.js";
+import { parseSubject } from "../policy/subjects.js";
+import { EmbeddedCounters } from "../stores/counters/embedded-counters.js";
+import { EmbeddedMarks } from "../stores/counters/embedded-marks.js";
 import type { Entry, Format } from "./log-formats.js";
 import { LOGGED_IDENTITIES, type LoggedCall, LoggedCallReader } from "./logged-call.js";
 import { Peaks, refusingNobody } from "./peaks.js";
@@ -43,7 +44,7 @@ export class Replay {
   private readonly pipeline: Pipeline;
   private readonly wideOpen: Pipeline;
 
-  constructor(config: Config, records: Records, assumeAnonymous: boolean) {
+  constructor(config: Config, records: RecordSource, assumeAnonymous: boolean) {
     const now = (): number => this.now;
     const ignore = (): void => undefined;
     const pipelineOn = (rules: Rules, counters: Counters): Pipeline =>
@@ -109,6 +110,7 @@ function beyondReplay({ logged }: Entry, call: LoggedCall): Trip | undefined {
   if (stringField(logged, "verdict") !== "refused") return undefined;
   const limiter = stringField(logged, "limiter") ?? "";
   const beforeLookUp = stringField(logged, "caller") === undefined && call.route.login === undefined;
-  const vetoed = stringField(logged, "subject")?.startsWith("wasted:") || (limiter === "auth" && beforeLookUp);
+  const vetoed =
+    parseSubject(stringField(logged, "subject") ?? "").kind === "wasted" || (limiter === "auth" && beforeLookUp);
   return limiter === "penalty" || vetoed ? { limiter } : undefined;
 }

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { SampleObp } from "../../src/sample/sample-obp.js";
+import { SampleObp } from "../../src/demo/sample-obp/sample-obp.js";
 import { folderWith, runCliWith } from "../harness/files.js";
 import { FREE_PORTS, Limiter } from "../harness/limiter.js";
 import { forThisTest } from "../harness/use-stack.js";

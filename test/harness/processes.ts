@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { until } from "../../src/timing/until.js";
+import { until } from "../../src/base/loops.js";
 
 const atExit = new Set();
 process.once("exit", () => {

@@ -1,5 +1,5 @@
-import { ENVOY } from "../../src/local/envoy-program.js";
-import { findProgram, runInstaller } from "../../src/local/programs.js";
+import { ENVOY } from "../../src/demo/envoy-program.js";
+import { findProgram, runInstaller } from "../../src/demo/programs.js";
 
 const fromCondaForge = (name, conda, ...alongside) => ({
   name,

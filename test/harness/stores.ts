@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { pino } from "pino";
 import { inject, onTestFinished } from "vitest";
-import { RedisConnection } from "../../src/counters/redis-connection.js";
-import { Outage } from "../../src/operator/outage.js";
+import { Outage } from "../../src/base/outage.js";
+import { RedisConnection } from "../../src/stores/redis/connection.js";
 
 /** A connection to the shared Redis, for the current test. */
 export async function redisConnection(settings = {}) {
@@ -20,7 +20,7 @@ export async function redisConnection(settings = {}) {
     () => {},
   );
   onTestFinished(() => redis.close());
-  await redis.topology.tried;
+  await redis.topology.firstAttempt;
   return redis;
 }
 

@@ -2,11 +2,11 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect, constants } from "node:http2";
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setTimeout as sleep, setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { Pool } from "undici";
 import { expect, onTestFinished, test } from "vitest";
-import { frame } from "../../src/envoy/grpc-frame.js";
+import { frame } from "../../src/base/grpc-frame.js";
 import { CheckRequestSchema } from "../../src/gen/envoy/service/auth/v3/check_pb.js";
 import { CHECK } from "../harness/grpc.js";
 import { atOnce, times } from "../harness/http.js";
@@ -201,7 +201,7 @@ test("10,000 connections that call and vanish leave nothing behind", async () =>
       await answered(checkOn(session));
       checkOn(session).on("error", () => {});
       // Node 20 corrupts its heap when a session is destroyed from inside one of its events.
-      await nextTurn();
+      await yieldToEventLoop();
       session.destroy();
     }),
   );

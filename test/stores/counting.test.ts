@@ -1,14 +1,14 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { EmbeddedCounters } from "../../src/counters/embedded-counters.js";
-import { EmbeddedMarks } from "../../src/counters/embedded-marks.js";
-import { EmbeddedPenalties } from "../../src/counters/embedded-penalties.js";
-import { PenaltyBook } from "../../src/counters/penalty-book.js";
-import { RedisCounters } from "../../src/counters/redis-counters.js";
-import { RedisMarks } from "../../src/counters/redis-marks.js";
-import { RedisPenalties } from "../../src/counters/redis-penalties.js";
 import { quotaOf } from "../../src/policy/counting.js";
 import { limitsFrom, PERIODS } from "../../src/policy/periods.js";
+import { EmbeddedCounters } from "../../src/stores/counters/embedded-counters.js";
+import { EmbeddedMarks } from "../../src/stores/counters/embedded-marks.js";
+import { RedisCounters } from "../../src/stores/counters/redis-counters.js";
+import { RedisMarks } from "../../src/stores/counters/redis-marks.js";
+import { EmbeddedPenalties } from "../../src/stores/penalties/embedded-penalties.js";
+import { PenaltyView } from "../../src/stores/penalties/penalty-view.js";
+import { RedisPenalties } from "../../src/stores/penalties/redis-penalties.js";
 import { atOnce, times } from "../harness/http.js";
 import { penaltyOn, redisConnection } from "../harness/stores.js";
 
@@ -102,7 +102,7 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
   test("keeps one penalty to a range, lists the soonest first, and forgets those that have expired", async () => {
     const { penalties } = await open();
     let now = Date.now();
-    const book = new PenaltyBook(penalties, () => now);
+    const book = new PenaltyView(penalties, () => now);
     const [long, short] = [penaltyOn("10.0.0.0/8", 5, 7_200_000), penaltyOn("10.0.0.1", 0)];
     expect(await book.add([long, short, penaltyOn("10.0.0.1", 9)])).toEqual([true, true, false]);
     expect(book.list()).toEqual([short, long]);

@@ -1,0 +1,46 @@
+// A few of OBP's ordinary endpoints, to have something to limit.
+import { IDENTITY_PATH } from "../../obp/identities/identity-endpoint.js";
+import { type Endpoint, endpoint, ObpError, requireUser } from "./exchange.js";
+
+const SELF_SERVICE = [
+  "users",
+  "users/email-validation",
+  "banks/{bank}/user-invitations",
+  "users/password-reset-url",
+  "users/password",
+  "consumer/consent-requests",
+  "consumer/vrp-consent-requests",
+  "dynamic-registration/consumers",
+  "account/check/scheme/iban",
+];
+
+export function apiEndpoints(): Endpoint[] {
+  return [
+    { ...endpoint("OPTIONS", "/**", () => [204]), unauthenticated: true },
+    { ...endpoint("GET", "/status", () => [200, { status: "ok" }]), unauthenticated: true },
+    endpoint("GET", "/obp/{version}/root", ({ named }) => [200, { version: named.version, connector: "sample" }]),
+    endpoint("GET", "/obp/{version}/banks", () => [200, { banks: [{ id: "sample", full_name: "Sample Bank" }] }]),
+    endpoint("GET", "/obp/{version}/api/tags", () => [200, { tags: ["Bank", "User"] }]),
+    endpoint("GET", "/obp/{version}/users/current", ({ caller }) => {
+      const { id, name } = requireUser(caller);
+      return [200, { user_id: id, username: name }];
+    }),
+    endpoint("GET", IDENTITY_PATH, ({ caller: { consumer } }) => {
+      if (consumer === undefined) throw new ObpError(401, "OBP-20200: The application cannot be identified. ");
+      return [200, { consumer_id: consumer.id, consumer_name: consumer.name }];
+    }),
+    endpoint("GET", "/berlin-group/v1.3/accounts", ({ caller }) => {
+      requireUser(caller);
+      return [200, { accounts: [] }];
+    }),
+    endpoint("POST", "/obp/{version}/signal-channels/{channel}/messages", ({ caller, named }) => {
+      requireUser(caller);
+      return [201, { channel_name: named.channel }];
+    }),
+    endpoint("DELETE", "/obp/{version}/signal-channels/{channel}", ({ caller, named }) => {
+      requireUser(caller);
+      return [200, { channel_name: named.channel, deleted: true }];
+    }),
+    ...SELF_SERVICE.map((path) => endpoint("POST", `/obp/{version}/${path}`, () => [201, {}])),
+  ];
+}

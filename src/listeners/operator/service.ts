@@ -1,0 +1,27 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import type { ListenAddress } from "../../config/values.js";
+import type { OperatorService } from "../../gen/obp/limiter/v1/operator_pb.js";
+import type { Replica } from "../../replica/replica.js";
+import { explainApi } from "./explain-api.js";
+import { limitsApi } from "./limits-api.js";
+import { penaltiesApi } from "./penalties-api.js";
+import { recordsApi } from "./records-api.js";
+import { rollbackLosses } from "./rollback.js";
+import { statusOf } from "./status.js";
+import { trafficApi } from "./traffic-api.js";
+
+/** It needs nothing from OBP, so it works while OBP is drowning. */
+export function operatorService(replica: Replica, check: ListenAddress): ServiceImpl<typeof OperatorService> {
+  const { decider, consumers, records, penalties, traffic, config, health, metrics } = replica;
+  return {
+    ...recordsApi(records, consumers),
+    ...limitsApi(consumers, records, config),
+    ...penaltiesApi(penalties),
+    ...trafficApi(traffic, consumers, penalties),
+    ...explainApi(decider),
+    getStatus: () => statusOf(health, config, metrics, penalties),
+    listRollbackLosses: () => rollbackLosses(records, penalties, config),
+    // Loaded on demand, with its gRPC client, which a replica otherwise never needs.
+    diagnose: async () => ({ findings: await (await import("./doctor/doctor.js")).diagnose(health, config, check) }),
+  };
+}

@@ -1,0 +1,83 @@
+// What is to be done with a request, in HTTP's terms. A listener puts it into its own protocol.
+
+import type { Call } from "../policy/call.js";
+import { outcomeOf } from "../policy/call.js";
+import { QUOTA_CODE } from "../policy/messages.js";
+import type { Allowed, Refused, Verdict } from "../policy/verdict.js";
+import type { ReadCall } from "../request/call-reader.js";
+import type { HeaderEdits, HttpRequest } from "../request/http-request.js";
+import { isGrpc } from "../request/http-request.js";
+import type { Header } from "./limit-headers.js";
+
+export interface Decision {
+  /** The client's answer. Without one, the request goes on to OBP. */
+  readonly denial: { readonly status: number; readonly body: string } | undefined;
+  /** For the client. They replace any of the same name that OBP sends. */
+  readonly headers: readonly Header[];
+  /** For the request, on its way to OBP. */
+  readonly edits: Pick<HeaderEdits, "set" | "remove"> | undefined;
+  /** For the access log: enough to see why the call was refused, and to replay it. */
+  readonly logFields: readonly LogField[];
+}
+
+export type LogField = readonly [name: string, value: string];
+
+export const PASS: Decision = { denial: undefined, headers: [], edits: undefined, logFields: [] };
+
+const JSON_TYPE: Header = ["content-type", "application/json"];
+const GRPC_RESOURCE_EXHAUSTED: Header = ["grpc-status", "8"];
+const GRPC_UNAUTHENTICATED: Header = ["grpc-status", "16"];
+
+export function allowance(call: ReadCall, verdict: Allowed, headers: readonly Header[]): Decision {
+  return { denial: undefined, headers, edits: editsFor(call, verdict), logFields: logFieldsOf(call, verdict) };
+}
+
+/** In shadow mode neither the request nor the response is changed. */
+export function observation(call: Call, verdict: Allowed): Decision {
+  return { ...PASS, logFields: logFieldsOf(call, verdict) };
+}
+
+export function denial(call: Call, refusal: Refused, headers: readonly Header[], request: HttpRequest): Decision {
+  const { obpAnswer, message } = refusal;
+  const grpc = isGrpc(request);
+  // Envoy puts the body into grpc-message, and would map a 429 to UNAVAILABLE, which clients retry.
+  const grpcStatus = obpAnswer ? GRPC_UNAUTHENTICATED : GRPC_RESOURCE_EXHAUSTED;
+  return {
+    denial: obpAnswer ?? { status: 429, body: grpc ? message : refusalBody(refusal, request.path) },
+    headers: [grpc ? grpcStatus : JSON_TYPE, ...headers],
+    edits: undefined,
+    logFields: logFieldsOf(call, refusal),
+  };
+}
+
+export function oversized(status: 414 | 431, what: string, maxBytes: number): Decision {
+  const body = JSON.stringify({ code: status, message: `The ${what} may be ${maxBytes} bytes at most.` });
+  return { ...PASS, denial: { status, body }, headers: [JSON_TYPE] };
+}
+
+function editsFor({ edits }: ReadCall, { limiter }: Allowed): Decision["edits"] {
+  if (edits?.removeIfAnonymous === undefined || limiter !== "anonymous") return edits;
+  return { set: edits.set, remove: [...edits.remove, edits.removeIfAnonymous] };
+}
+
+function logFieldsOf(call: Call, verdict: Verdict): LogField[] {
+  const { caller, shadowTrip } = call.findings;
+  const fields: LogField[] = [["verdict", outcomeOf(call, verdict)]];
+  if (caller?.kind === "consumer") fields.push(["consumer", caller.consumerId]);
+  else if (caller !== undefined) fields.push(["caller", caller.kind]);
+  const trip = verdict.kind === "refused" ? verdict : shadowTrip;
+  if (trip !== undefined) fields.push(["limiter", trip.limiter], ["subject", trip.subject]);
+  if (call.account !== undefined) fields.push(["account", call.account]);
+  if (call.channel !== undefined) fields.push(["channel", call.channel]);
+  if (call.credential?.fromGateway) fields.push(["gateway", "true"]);
+  return fields;
+}
+
+/** `target` is the path with its query, which is what OBP looks at. */
+function refusalBody({ limiter, message }: Refused, target: string): string {
+  // OBP runs these two limiters before it knows which standard a URL belongs to.
+  const beforeRouting = limiter === "penalty" || limiter === "self_service";
+  if (beforeRouting || !target.includes("berlin-group")) return JSON.stringify({ code: 429, message });
+  const code = message.startsWith(QUOTA_CODE) ? "ACCESS_EXCEEDED" : "429";
+  return JSON.stringify({ tppMessages: [{ category: "ERROR", code, path: target, text: message }] });
+}

@@ -1,0 +1,76 @@
+import { repeat } from "../base/loops.js";
+import type { Outage } from "../base/outage.js";
+import type { IdentityEndpoint } from "../obp/identities/identity-endpoint.js";
+import { IdentityProbe } from "../obp/identities/identity-probe.js";
+import type { ObpClient } from "../obp/obp-client.js";
+import { SECOND } from "../policy/periods.js";
+import type { RecordSync } from "../stores/records/record-sync.js";
+import type { RedisConnection } from "../stores/redis/connection.js";
+import type { ActiveConfig } from "./active-config.js";
+
+/** What a replica is connected to. Only its health and `doctor` look this deep. */
+export interface Connections {
+  readonly obp: ObpClient;
+  readonly identityEndpoint: IdentityEndpoint;
+  /** Absent when the counters are embedded. */
+  readonly redis: RedisConnection | undefined;
+  readonly records: RecordSync;
+}
+
+export type PartState = Outage | "embedded" | "off";
+
+/** Whether a replica is ready, and how each thing that it needs is doing. */
+export class Health {
+  readonly startedAt = Date.now();
+  private readonly probe: IdentityProbe;
+  private hasBeenReady = false;
+
+  constructor(
+    private readonly config: ActiveConfig,
+    readonly connections: Connections,
+    stop: AbortSignal,
+  ) {
+    const { identityEndpoint } = connections;
+    this.probe = new IdentityProbe(identityEndpoint);
+    const probe = async (): Promise<void> => (this.needsObp() ? this.probe.run() : undefined);
+    void repeat(SECOND.ms, stop, probe, (error) => identityEndpoint.outage.began(error));
+  }
+
+  /** Why the replica is not ready. Once it has been, no outage makes it unready again. */
+  waitingFor(): string[] {
+    if (this.hasBeenReady) return [];
+    const { redis, records } = this.connections;
+    const reasons = [
+      // A rollout must not replace replicas that limit with ones that cannot.
+      this.config.rules.mode === "off" ? undefined : redis?.settingsError,
+      ...(this.needsObp() ? [this.probe.waitingFor, records.waitingFor()] : []),
+    ].filter((reason) => reason !== undefined);
+    this.hasBeenReady = reasons.length === 0;
+    return reasons;
+  }
+
+  parts(): Record<"Redis" | "MongoDB" | "OBP" | "Mirror", PartState> {
+    const { redis, records, identityEndpoint } = this.connections;
+    return {
+      Redis: redis?.outage ?? "embedded",
+      MongoDB: records.isEmbedded ? "embedded" : records.storeOutage,
+      OBP: identityEndpoint.outage,
+      Mirror: records.session === undefined ? "off" : records.mirrorOutage,
+    };
+  }
+
+  /** The times are when this replica last knew its records to be current, and when any last mirrored OBP's. */
+  recordsState(): { count: number; refreshedAt: number | undefined; mirroredAt: number | undefined } {
+    const { store, refreshedAt } = this.connections.records;
+    return { count: store.view.stored.size, refreshedAt, mirroredAt: store.mirroredAt };
+  }
+
+  private needsObp(): boolean {
+    const { mode, consumer } = this.config.rules;
+    return mode !== "off" && consumer.enabled;
+  }
+}
+
+export function failureOf(part: PartState): Error | undefined {
+  return typeof part === "string" ? undefined : part.error;
+}

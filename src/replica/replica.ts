@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
+import { Outage } from "../base/outage.js";
+import type { Config } from "../config/config.js";
+import type { ConfigWatcher } from "../config/config-watcher.js";
+import { obpAuthorities } from "../config/tls-files.js";
+import { ConsumerNames } from "../obp/identities/consumer-names.js";
+import { IdentityEndpoint } from "../obp/identities/identity-endpoint.js";
+import { KeySet } from "../obp/identities/key-set.js";
+import { KnownIdentities } from "../obp/identities/known-identities.js";
+import { OAuth2Clients } from "../obp/identities/oauth2-clients.js";
+import { SharedCache } from "../obp/identities/shared-cache.js";
+import { ObpClient } from "../obp/obp-client.js";
+import { FailOpenStores } from "../policy/fail-open-stores.js";
+import { openCounterStores } from "../stores/counter-stores.js";
+import { RecordAudit } from "../stores/records/record-audit.js";
+import { RecordSync } from "../stores/records/record-sync.js";
+import { TrafficHistory } from "../stores/traffic/traffic-history.js";
+import { TrafficMeter } from "../stores/traffic/traffic-meter.js";
+import { auditTo } from "../telemetry/audit.js";
+import { Metrics } from "../telemetry/metrics.js";
+import { TripLog } from "../telemetry/trip-log.js";
+import { ActiveConfig } from "./active-config.js";
+import { Consumers } from "./consumers.js";
+import { Decider } from "./decider.js";
+import { addGauges } from "./gauges.js";
+import { Health } from "./health.js";
+import { Penalties } from "./penalties.js";
+import { Records } from "./records.js";
+import { Reloader } from "./reloader.js";
+import { Reporter } from "./reporter.js";
+
+/** Longer than the other replicas take to notice a change. */
+const PROPAGATION_MS = 400;
+
+/** What one limiter can do, with no transport. A listener takes the services that it needs. */
+export interface Replica {
+  readonly decider: Decider;
+  readonly consumers: Consumers;
+  readonly records: Records;
+  readonly penalties: Penalties;
+  readonly traffic: TrafficHistory;
+  readonly config: ActiveConfig;
+  readonly health: Health;
+  readonly metrics: Metrics;
+  /** Sends a request to OBP as it is. */
+  readonly obp: Pick<ObpClient, "send">;
+  /** Resolves once every replica will have noticed a change that was just made. */
+  propagated(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Connects to the stores and to OBP, and runs until `stop`. Resolves even if they are down. */
+export async function openReplica(
+  initial: Config,
+  watcher: ConfigWatcher,
+  log: Logger,
+  stop: AbortSignal,
+): Promise<Replica> {
+  const { settings } = initial;
+  const now = Date.now;
+  const config = new ActiveConfig(initial);
+  const metrics = new Metrics();
+  const audit = auditTo(log);
+
+  const { counters, marks, penalties, traffic, redis } = await openCounterStores(settings, metrics, log, stop);
+  const stores = new FailOpenStores(counters, marks, () => metrics.failOpens.redis++);
+  const obp = new ObpClient(settings["obp.url"] ?? "", obpAuthorities(settings));
+  const records = new RecordSync(settings, obp, new RecordAudit(audit, stores), log);
+  records.start(() => config.rules.mode !== "off", stop);
+
+  const names = new ConsumerNames(stores);
+  const identityOutage = new Outage("OBP's identity endpoint", log);
+  const identityEndpoint = new IdentityEndpoint(obp, identityOutage, names, (result) => metrics.lookUps[result]++);
+  const keySets = settings["oauth2.jwk_set.url"].map((url) => new KeySet(url, obp, log, stop));
+  const identities = new KnownIdentities(identityEndpoint, new SharedCache(stores), new OAuth2Clients(keySets), now);
+
+  const meter = new TrafficMeter(traffic, now, stop);
+  const reporter = new Reporter(metrics, meter, new TripLog(stores, log, now), log);
+  const dependencies = { stores, penalties, identities, records: records.store.view, observer: reporter, now };
+  const consumers = new Consumers(config, records, counters, names, audit);
+  const health = new Health(config, { obp, identityEndpoint, redis, records }, stop);
+  addGauges(metrics, health, config, meter);
+  new Reloader(watcher, config, metrics, audit, log).start(stop);
+
+  // With both stores embedded there is no other replica.
+  const isAlone = records.isEmbedded && redis === undefined;
+  return {
+    decider: new Decider(config, dependencies, reporter, metrics),
+    consumers,
+    records: new Records(config, records, consumers),
+    penalties: new Penalties(config, penalties, audit),
+    traffic: new TrafficHistory(traffic, now),
+    config,
+    health,
+    metrics,
+    obp,
+    propagated: async () => (isAlone ? undefined : sleep(PROPAGATION_MS)),
+    close: async () => void (await Promise.all([records.store.close(), obp.close()])),
+  };
+}

@@ -1,0 +1,140 @@
+import { hash } from "node:crypto";
+import type { Credential } from "../policy/identity.js";
+import { type Certificates, SIGNING_HEADER, voidSignature } from "./certificates.js";
+import type { HeaderEdits, HttpRequest } from "./http-request.js";
+
+/** Spelt as every build of OBP accepts them. */
+const CREDENTIAL_HEADERS = [
+  "Authorization",
+  "DirectLogin",
+  "DAuth",
+  "SIWE",
+  "Consent-JWT",
+  "Consent-Id",
+  "Consumer-Key",
+  "PSD2-CERT",
+  "TPP-Signature-Certificate",
+].map((spelling) => ({ spelling, name: spelling.toLowerCase() }));
+
+const OUTRANKED_BY_CONSENT = ["authorization", "directlogin", "dauth", "siwe"];
+
+/** Envoy shows a repeated header joined by commas and a bad byte as `!`, while OBP would get the originals. */
+const MAY_DIFFER_AT_OBP = /[,!\u0080-\uffff]/;
+
+/**
+ * Well above real use. Near the most that OBP's server takes in headers, a credential could be padded until
+ * its look-up fails and the shorter request is still served.
+ */
+export const MAX_CREDENTIAL_BYTES = 32 * 1024;
+
+/** By lower-case name. */
+export type CredentialHeaders = ReadonlyMap<string, string>;
+
+export interface Presented {
+  /** The credential headers that OBP will get. */
+  readonly headers: CredentialHeaders;
+  readonly credential: Credential | undefined;
+  /** What makes OBP see the very credential that we ask it about. */
+  readonly edits: HeaderEdits | undefined;
+}
+
+const NOTHING: Presented = { headers: new Map(), credential: undefined, edits: undefined };
+
+export function isOversized({ headers }: Credential): boolean {
+  // A character is three bytes at most, so an ordinary credential need not be measured.
+  if (3 * headers.reduce((length, text) => length + text.length, 0) <= MAX_CREDENTIAL_BYTES) return false;
+  return Buffer.byteLength(headers.join("")) > MAX_CREDENTIAL_BYTES;
+}
+
+/** Values are never parsed here: misreading one would let a suspended Consumer pass as anonymous. */
+export function readCredential(
+  request: HttpRequest,
+  address: string | undefined,
+  certificates: Certificates,
+): Presented {
+  const headers = new Map<string, string>();
+  for (const { name } of CREDENTIAL_HEADERS) {
+    const value = request.headers[name];
+    if (value !== undefined) headers.set(name, value);
+  }
+  if (headers.size === 0) return NOTHING;
+
+  const berlinGroup = request.path.startsWith("/berlin-group/");
+  // Asking about a Berlin Group consent can spend its daily allowance, so only a certificate may name its holder.
+  const byCertificateAlone = berlinGroup && headers.has("consent-id") && !headers.has("consent-jwt");
+  const remove = outranked(headers);
+  if (byCertificateAlone && headers.has("consumer-key")) remove.push("consumer-key");
+  const proof = certificates.examine(request);
+  // OBP checks this one itself: by the signature on a Berlin Group URL, and against the consent when there is one.
+  const leftToObp = proof.unproven.includes(SIGNING_HEADER) && (berlinGroup || hasConsent(headers));
+  for (const name of proof.unproven) if (!(leftToObp && name === SIGNING_HEADER)) remove.push(name);
+  for (const name of remove) headers.delete(name);
+
+  const set: [string, string][] = [];
+  headers.forEach((value, name) => {
+    if (MAY_DIFFER_AT_OBP.test(value)) set.push([name, value]);
+  });
+  const { signature } = request.headers;
+  if (leftToObp && berlinGroup && signature !== undefined) set.push(["signature", voidSignature(signature)]);
+  // A build of OBP that overlooks the consent would believe the certificate alone.
+  const removeIfAnonymous = leftToObp && !berlinGroup ? SIGNING_HEADER : undefined;
+  const edits = set.length + remove.length > 0 || removeIfAnonymous ? { set, remove, removeIfAnonymous } : undefined;
+
+  const byCertificate = proof.proven.length === 0 ? undefined : credentialOf(only(headers, proof.proven), address);
+  if (byCertificateAlone) return { headers, credential: byCertificate, edits };
+  const asked = hasConsent(headers) || proof.unproven.length === 0 ? headers : without(headers, proof.unproven);
+  const fallback = asked.size > proof.proven.length ? byCertificate : undefined;
+  return { headers, credential: credentialOf(asked, address, fallback), edits };
+}
+
+/**
+ * Builds of OBP differ on which letter cases of the consent and DAuth headers they notice. Were a lesser credential
+ * left beside one, the look-up could judge the first while OBP served the call on the second.
+ */
+function outranked(headers: CredentialHeaders): string[] {
+  if (headers.size === 1) return [];
+  const names = [
+    ...(hasConsent(headers) ? OUTRANKED_BY_CONSENT : []),
+    ...(headers.has("consent-jwt") ? ["consent-id"] : []),
+    ...(headers.has("dauth") ? ["siwe"] : []),
+  ];
+  return names.filter((name) => headers.has(name));
+}
+
+function hasConsent(headers: CredentialHeaders): boolean {
+  return headers.has("consent-jwt") || headers.has("consent-id");
+}
+
+/** Whether OBP would pick DAuth or Gateway Login, which rank below Bearer and Direct Login. */
+function isFromGateway(headers: CredentialHeaders): boolean {
+  const authorization = headers.get("authorization") ?? "";
+  if (headers.has("directlogin") || /Bearer|DirectLogin/.test(authorization)) return false;
+  return headers.has("dauth") || authorization.includes("GatewayLogin");
+}
+
+function credentialOf(
+  asked: CredentialHeaders,
+  address: string | undefined,
+  fallback?: Credential,
+): Credential | undefined {
+  if (asked.size === 0) return undefined;
+  const fromGateway = isFromGateway(asked);
+  const headers: string[] = [];
+  // OBP accepts a gateway's token only from certain addresses.
+  let hashed = fromGateway ? `${address}` : "";
+  for (const { spelling, name } of CREDENTIAL_HEADERS) {
+    const value = asked.get(name);
+    if (value === undefined) continue;
+    headers.push(spelling, value);
+    hashed += `\n${name}:${value.length}:${value}`;
+  }
+  return { key: hash("sha256", hashed, "base64url"), headers, fromGateway, fallback };
+}
+
+function only(headers: CredentialHeaders, names: readonly string[]): CredentialHeaders {
+  return new Map([...headers].filter(([name]) => names.includes(name)));
+}
+
+function without(headers: CredentialHeaders, names: readonly string[]): CredentialHeaders {
+  return new Map([...headers].filter(([name]) => !names.includes(name)));
+}

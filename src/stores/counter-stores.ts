@@ -1,0 +1,83 @@
+import type { Logger } from "pino";
+import { repeat } from "../base/loops.js";
+import { Outage } from "../base/outage.js";
+import type { Settings } from "../config/schema.js";
+import { redisPems } from "../config/tls-files.js";
+import type { Marks, ResettableCounters } from "../policy/counting.js";
+import type { Metrics } from "../telemetry/metrics.js";
+import { EmbeddedCounters } from "./counters/embedded-counters.js";
+import { EmbeddedMarks } from "./counters/embedded-marks.js";
+import { RedisCounters } from "./counters/redis-counters.js";
+import { RedisMarks } from "./counters/redis-marks.js";
+import { EmbeddedPenalties } from "./penalties/embedded-penalties.js";
+import { PenaltyView } from "./penalties/penalty-view.js";
+import { RedisPenalties } from "./penalties/redis-penalties.js";
+import { RedisConnection, type RedisSettings } from "./redis/connection.js";
+import { EmbeddedTraffic } from "./traffic/embedded-traffic.js";
+import { RedisTraffic } from "./traffic/redis-traffic.js";
+import type { TrafficStore } from "./traffic/traffic-store.js";
+
+/** A penalty must reach every replica within a second. */
+const REFRESH_MS = 250;
+
+export interface CounterStores {
+  readonly counters: ResettableCounters;
+  readonly marks: Marks;
+  readonly penalties: PenaltyView;
+  readonly traffic: TrafficStore;
+  /** Absent for the embedded store. */
+  readonly redis: RedisConnection | undefined;
+}
+
+/** On Redis, or in this process when there is no `redis.url`. Resolves even if Redis is down, and runs until `stop`. */
+export async function openCounterStores(
+  settings: Settings,
+  metrics: Metrics,
+  log: Logger,
+  stop: AbortSignal,
+): Promise<CounterStores> {
+  const url = settings["redis.url"];
+  if (url === undefined) {
+    const penalties = new PenaltyView(new EmbeddedPenalties(), Date.now);
+    return {
+      counters: new EmbeddedCounters(Date.now),
+      marks: new EmbeddedMarks(Date.now),
+      penalties,
+      traffic: new EmbeddedTraffic(),
+      redis: undefined,
+    };
+  }
+  const outage = new Outage("Redis", log);
+  const redis = new RedisConnection(redisSettings(url, settings), outage, (ms) => metrics.redisLatency.observe(ms));
+  stop.addEventListener("abort", () => redis.close());
+  const penalties = new PenaltyView(new RedisPenalties(redis), Date.now);
+  const failed = (error: unknown): void => outage.began(error);
+  await redis.topology.firstAttempt;
+  await redis.check().catch(failed);
+  await penalties.refresh().catch(failed);
+  void repeat(REFRESH_MS, stop, () => penalties.refresh(), failed);
+  void repeat(REFRESH_MS, stop, () => redis.recover(), failed);
+  return {
+    counters: new RedisCounters(redis),
+    marks: new RedisMarks(redis),
+    penalties,
+    traffic: new RedisTraffic(redis),
+    redis,
+  };
+}
+
+function redisSettings(url: string, settings: Settings): RedisSettings {
+  return {
+    url,
+    topology: settings["redis.topology"],
+    otherNodes: settings["redis.other_nodes"],
+    sentinel: {
+      name: settings["redis.sentinel.name"],
+      username: settings["redis.sentinel.username"],
+      password: settings["redis.sentinel.password"],
+    },
+    tls: redisPems(settings),
+    keyPrefix: settings["redis.key_prefix"],
+    timeoutMs: settings["redis.timeout_ms"],
+  };
+}

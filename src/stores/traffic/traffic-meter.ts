@@ -1,0 +1,69 @@
+import { repeat } from "../../base/loops.js";
+import type { Call } from "../../policy/call.js";
+import { outcomeOf } from "../../policy/call.js";
+import { SECOND } from "../../policy/periods.js";
+import type { Verdict } from "../../policy/verdict.js";
+import { HeavyHitters } from "./heavy-hitters.js";
+import { PrivateShare } from "./private-share.js";
+import { forEachList, noCalls, stepAt, type TrafficStore } from "./traffic-store.js";
+
+/** How many of each list a replica reports each second. */
+const REPORTED = 50;
+
+/** Who would have been refused, and by what. It is a list's entry as JSON. */
+export type ShadowTrip = readonly [
+  limiter: string,
+  scope: string | null,
+  address: string | null,
+  consumerId: string | null,
+];
+
+/** Counts this replica's calls, and adds them to the fleet's once a second. */
+export class TrafficMeter {
+  readonly privateShare = new PrivateShare();
+  private totals = noCalls();
+  private lists = forEachList(() => new HeavyHitters());
+
+  constructor(
+    private readonly store: TrafficStore,
+    private readonly now: () => number,
+    stop: AbortSignal,
+  ) {
+    // A report that fails is dropped. The store logs its own outage.
+    void repeat(
+      SECOND.ms,
+      stop,
+      () => this.report(),
+      () => undefined,
+    );
+  }
+
+  count(call: Call, verdict: Verdict): void {
+    const { lists } = this;
+    const { caller, shadowTrip } = call.findings;
+    const address = call.client?.group;
+    const consumerId = caller?.kind === "consumer" ? caller.consumerId : undefined;
+    const outcome = outcomeOf(call, verdict);
+    this.totals[outcome]++;
+    if (address !== undefined) lists.busiestAddresses.count(address);
+    if (consumerId !== undefined) lists.busiestConsumers.count(consumerId);
+    if (outcome === "refused") {
+      if (address !== undefined) lists.refusedAddresses.count(address);
+      if (consumerId !== undefined) lists.refusedConsumers.count(consumerId);
+    }
+    if (shadowTrip !== undefined) {
+      const { limiter, scope } = shadowTrip;
+      const who = limiter === "consumer" ? [null, consumerId] : [address, null];
+      lists.shadowTrips.count(JSON.stringify([limiter, scope, ...who]));
+    }
+  }
+
+  private async report(): Promise<void> {
+    const { totals, lists } = this;
+    const traffic = { totals, lists: forEachList((list) => lists[list].top(REPORTED)) };
+    this.totals = noCalls();
+    this.lists = forEachList(() => new HeavyHitters());
+    this.privateShare.addSecond(traffic);
+    if (Object.values(totals).some((calls) => calls > 0)) await this.store.add(stepAt(this.now()), traffic);
+  }
+}

@@ -1,0 +1,128 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect, test } from "vitest";
+import { IDENTITY_PATH } from "../../src/obp/identities/identity-endpoint.js";
+import { linesOf } from "../../src/obp/obp-client.js";
+import { send, statuses, times } from "../harness/http.js";
+import { BANKS, newAddress } from "../harness/stack.js";
+import { startStack, useStack } from "../harness/use-stack.js";
+
+const except = (pattern, headers) => headers.filter(([name]) => !pattern.test(name));
+
+describe("the shipped Envoy config", () => {
+  const stack = useStack();
+
+  test("gives OBP the client's headers as they were spelt, and adds only the forwarding ones", async () => {
+    const from = newAddress();
+    const sent = [
+      ["X-Request-ID", "my-own-id"],
+      ["PSU-IP-Address", "192.0.2.1"],
+      ["x-LOWER_case", "1"],
+      ["X-Empty", ""],
+    ];
+    await stack.call(BANKS, { from, headers: [...sent, ["X-Real-IP", "192.0.2.2"]] });
+    expect(stack.seen.at(-1).headers).toEqual([
+      ["Host", "bank.example"],
+      ...sent,
+      ["X-Forwarded-For", from],
+      ["X-Forwarded-Proto", "http"],
+    ]);
+    await stack.call();
+    expect(stack.seen.at(-1).headers.map(([name]) => name.toLowerCase())).not.toContain("x-request-id");
+  });
+
+  test("does not cut off a payment at Envoy's default of 15 s", async () => {
+    stack.intercept = () => sleep(15_500, [201, { paid: true }]);
+    const payment = await stack.call("/obp/v6.0.0/payments", { method: "POST", body: "x".repeat(3_000_000) });
+    expect(payment).toMatchObject({ status: 201, json: { paid: true } });
+    expect(stack.seen.at(-1).body).toHaveLength(3_000_000);
+  });
+
+  test.each([
+    ["fails", () => [503, {}]],
+    ["drops the connection", (_, response) => void response.destroy()],
+  ])("does not retry when OBP %s, even if the client asks it to", async (what, intercept) => {
+    stack.intercept = intercept;
+    const path = `/obp/v6.0.0/payments?${encodeURIComponent(what)}`;
+    const headers = { "x-envoy-retry-on": "5xx,reset", "x-envoy-max-retries": "3" };
+    expect((await stack.call(path, { method: "POST", headers })).status).toBe(503);
+    expect(stack.seen.filter(({ url }) => url === path)).toHaveLength(1);
+  });
+});
+
+test("with no limiter running, Envoy fails open", async () => {
+  const stack = await startStack({ settings: { user_consumer_limit_anonymous_access: 0 } });
+  expect((await stack.call()).status).toBe(429);
+  expect(await stack.limiter.stop("SIGTERM")).toBe(0);
+  expect((await stack.call()).status).toBe(200);
+  expect(await stack.envoy.stat("http.obp.ext_authz.failure_mode_allowed")).toBe(1);
+});
+
+describe("mode: shadow", () => {
+  const consumers = {};
+  const stack = useStack({
+    replicas: 2,
+    settings: { mode: "shadow", "self_service.rate_limit.mode": "enforce", "headers.ietf": true },
+    async prepare(stack) {
+      consumers.limited = await stack.consumerWith({ hour: 2 });
+      consumers.suspended = await stack.consumerWith({ second: 0 });
+    },
+  });
+
+  test("OBP and the client see what they would without us", async () => {
+    stack.intercept = (_, response) =>
+      void response.setHeader("X-Rate-Limit-Limit", "OBP's own").setHeader("Server", "obp");
+    const { DirectLogin } = consumers.suspended.headers;
+    const requests = [
+      [BANKS, { headers: { DirectLogin } }],
+      [
+        BANKS,
+        {
+          headers: [
+            ["DirectLogin", DirectLogin],
+            ["DirectLogin", "token=\u00ff"],
+            ["PSD2-CERT", "unproven"],
+          ],
+        },
+      ],
+      [BANKS, { headers: { DirectLogin, "Consent-JWT": "junk" } }],
+      ...Array(5).fill(["/obp/v6.0.0/users", { method: "POST", body: { username: "new" } }]),
+    ];
+    for (const [path, options] of requests) {
+      const view = async (port) => {
+        const { status, rawHeaders, body } = await send(port, path, options);
+        const atObp = stack.seen.findLast(({ url }) => url !== IDENTITY_PATH);
+        return {
+          client: { status, body, headers: except(/^(date|connection|correlation-id)$/i, linesOf(rawHeaders)).sort() },
+          obp: { url: atObp.url, body: atObp.body, headers: except(/^(connection|x-forwarded-\w+)$/i, atObp.headers) },
+        };
+      };
+      expect(await view(stack.envoy.port)).toEqual(await view(new URL(stack.obp.url).port));
+    }
+  });
+
+  test("it counts as enforce would, and the log says once what would have been refused", async () => {
+    const { id, call } = consumers.limited;
+    expect(statuses(await times(8, () => call()))).toEqual(Array(8).fill(200));
+    expect((await stack.counters(`consumer:${id}`)).month).toBe(2);
+    const trips = () =>
+      stack.events("consumer_rate_limit_shadow_trip").filter(({ subject }) => subject === `consumer:${id}`);
+    const msg = expect.stringMatching(/^would have refused: OBP-10018: .* 2 requests per hour/);
+    await expect.poll(trips).toMatchObject([{ period: "hour", limit: 2, msg }]);
+    expect(await stack.metric('shadow_trips_total{limiter="consumer"}')).toBeGreaterThanOrEqual(6);
+    expect(await stack.metric("refused_total")).toBe(0);
+  });
+});
+
+test("mode: off allows all and asks nobody, until it is switched on", async () => {
+  const stack = await startStack({
+    prepare: (stack) => ({ ...stack.syncSettings(), mode: "off", rate_limiting_per_second: 0 }),
+  });
+  const { call } = stack.consumer();
+  expect(await call()).toMatchObject({ status: 200, limit: undefined });
+  expect(stack.seen.map(({ url }) => url)).toEqual([BANKS]);
+  expect((await stack.redis.keys(`${stack.name}:*`)).filter((key) => !key.includes(":probe:"))).toEqual([]);
+  expect(await stack.failOpens()).toEqual({ ours: 0, envoys: 0 });
+
+  await stack.configure({ mode: "enforce" });
+  await expect.poll(async () => (await call()).status).toBe(429);
+});
