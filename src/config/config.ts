@@ -5,17 +5,12 @@ import { InputError, type Problem, suggestion } from "../base/problems.js";
 import { type ReadText, readText } from "../base/text-file.js";
 import { hiddenRoutes } from "../request/routes/hidden-routes.js";
 import { BUILTIN, isUsers, PENALTY_ENDPOINTS, routeText, type TableRoute } from "../request/routes/route-table.js";
+import { underPathZero } from "../request/routes/spellings.js";
 import { contradictions } from "./contradictions.js";
 import { type Environment, type Given, givenInEnvironment, givenInFile } from "./given-settings.js";
 import { readRoutesFile } from "./routes-file.js";
-import {
-  asScopeSetting,
-  SCOPE_PREFIX,
-  type ScopeSettings,
-  type Settings,
-  scopeSchema,
-  settingsSchema,
-} from "./schema.js";
+import type { Family, GroupSettings } from "./schema.js";
+import { asFamilySetting, GROUPS, SCOPES, type ScopeSettings, type Settings, settingsSchema } from "./schema.js";
 import { YamlFile } from "./yaml-file.js";
 
 export interface ConfigSource {
@@ -27,6 +22,8 @@ export interface Config {
   readonly settings: Settings;
   /** Every scope that a route uses, with its own settings. */
   readonly scopes: ReadonlyMap<string, ScopeSettings>;
+  /** Every group that a route uses, with its own settings. */
+  readonly groups: ReadonlyMap<string, GroupSettings>;
   /** In the order of matching. */
   readonly routes: readonly TableRoute[];
   /** What was set, as it was written. It holds secrets. */
@@ -48,14 +45,28 @@ export function loadConfig({ file, environment }: ConfigSource, read: ReadText =
 
   const named = given.get("routes_file")?.value;
   const problemsBefore = problems.length;
-  const routes = loadRoutes(typeof named === "string" ? named.trim() : undefined, read, problems);
-  const scopes = parseScopes(routes, given, problems, problems.length === problemsBefore);
+  const routes = loadRoutes(
+    typeof named === "string" ? named.trim() : undefined,
+    settings?.apiPathZero ?? "obp",
+    read,
+    problems,
+  );
+  const routesAreWhole = problems.length === problemsBefore;
+  const scopes = parseFamily(SCOPES, routes, given, problems, routesAreWhole);
+  const groups = parseFamily(GROUPS, routes, given, problems, routesAreWhole);
   problems.push(...hiddenByEarlier(routes));
 
   if (settings === undefined || problems.length > 0) {
     throw new InputError(problems.sort((a, b) => a.where.localeCompare(b.where, "en", { numeric: true })));
   }
-  return { settings, scopes, routes, given, overridden: [...inEnvironment.keys()].filter((name) => inFile.has(name)) };
+  return {
+    settings,
+    scopes,
+    groups,
+    routes,
+    given,
+    overridden: [...inEnvironment.keys()].filter((name) => inFile.has(name)),
+  };
 }
 
 /** A path in the settings file is relative to that file. */
@@ -81,11 +92,12 @@ function parse<Schema extends z.ZodObject>(
   return data;
 }
 
-function loadRoutes(file: string | undefined, read: ReadText, problems: Problem[]): TableRoute[] {
+function loadRoutes(file: string | undefined, pathZero: string, read: ReadText, problems: Problem[]): TableRoute[] {
+  const moved = (route: TableRoute): TableRoute => ({ ...route, path: underPathZero(route.path, pathZero) });
   const builtin = readRoutesFile(new YamlFile(BUILTIN, readText(BUILTIN_ROUTES)), problems).routes;
   try {
     const own = file ? readRoutesFile(new YamlFile(file, read(file)), problems) : { routes: [], builtin: true };
-    return [PENALTY_ENDPOINTS, ...own.routes, ...(own.builtin ? builtin : [])];
+    return [...PENALTY_ENDPOINTS.map(moved), ...own.routes, ...(own.builtin ? builtin.map(moved) : [])];
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     problems.push(...error.problems);
@@ -93,25 +105,25 @@ function loadRoutes(file: string | undefined, read: ReadText, problems: Problem[
   }
 }
 
-/** `routesAreWhole`: a route that could not be read may be the one that uses a scope. */
-function parseScopes(
+/** `routesAreWhole`: a route that could not be read may be the one that uses a scope or a group. */
+function parseFamily<Schema extends z.ZodObject>(
+  family: Family<Schema>,
   routes: readonly TableRoute[],
   given: ReadonlyMap<string, Given>,
   problems: Problem[],
   routesAreWhole: boolean,
-): Map<string, ScopeSettings> {
-  const used = new Set(routes.flatMap((route) => route.scope ?? []));
+): Map<string, Partial<z.output<Schema>>> {
+  const { kind, prefix, schema } = family;
+  const used = new Set(routes.flatMap((route) => route[kind] ?? []));
   const named = new Set(used);
   for (const [name, { where }] of given) {
-    const scope = asScopeSetting(name)?.scope;
-    if (scope === undefined || used.has(scope)) continue;
-    named.add(scope);
+    const member = asFamilySetting(name, family)?.member;
+    if (member === undefined || used.has(member)) continue;
+    named.add(member);
     if (routesAreWhole)
-      problems.push({ where, message: `no route uses the scope ${scope}${suggestion(scope, [...used])}` });
+      problems.push({ where, message: `no route uses the ${kind} ${member}${suggestion(member, [...used])}` });
   }
-  return new Map(
-    [...named].map((scope) => [scope, parse(scopeSchema, `${SCOPE_PREFIX}${scope}.`, given, problems) ?? {}]),
-  );
+  return new Map([...named].map((member) => [member, parse(schema, `${prefix}${member}.`, given, problems) ?? {}]));
 }
 
 /** A built-in route is overridden by naming its very path. A wider route must not take its limiter away by accident. */

@@ -4,12 +4,14 @@ import { isMapping } from "../base/json.js";
 import { InputError, type Problem, suggestion } from "../base/problems.js";
 import type { ReadText } from "../base/text-file.js";
 import {
-  asScopeSetting,
+  asFamilySetting,
+  canonicalName,
+  FAMILIES,
   isSettingName,
-  SCOPE_PREFIX,
-  SCOPE_SETTING_NAMES,
+  SCOPES,
   SECRETS,
   SETTING_NAMES,
+  settingsOfMember,
   settingsSchema,
 } from "./schema.js";
 import type { YamlFile, YamlPath } from "./yaml-file.js";
@@ -36,8 +38,8 @@ export function givenInFile(file: YamlFile, problems: Problem[]): GivenSettings 
   const collect = (mapping: Record<string, unknown>, parents: YamlPath): void => {
     for (const [key, value] of Object.entries(mapping)) {
       const path = [...parents, key];
-      const name = path.join(".").toLowerCase();
-      const known = isSettingName(name) || asScopeSetting(name) !== undefined;
+      const name = canonicalName(path.join("."));
+      const known = isSettingName(name) || FAMILIES.some((family) => asFamilySetting(name, family));
       const earlier = given.get(name);
       if (!known && isMapping(value) && path.length < MAX_DEPTH) {
         collect(value, path);
@@ -89,11 +91,11 @@ export function variableFor(name: string): string {
 }
 
 function nameInVariable(variable: string): string | undefined {
-  const rest = variable.slice(variableFor(SCOPE_PREFIX).length).toLowerCase();
-  const ofScope = SCOPE_SETTING_NAMES.map(
-    (setting) => `${SCOPE_PREFIX}${rest.slice(0, -setting.length - 1)}.${setting}`,
-  );
-  return [...SETTING_NAMES, ...ofScope].find((name) => variableFor(name) === variable);
+  const inFamilies = FAMILIES.flatMap(({ prefix, schema }) => {
+    const rest = variable.slice(variableFor(prefix).length).toLowerCase();
+    return Object.keys(schema.shape).map((setting) => `${prefix}${rest.slice(0, -setting.length - 1)}.${setting}`);
+  });
+  return [...SETTING_NAMES, ...inFamilies].find((name) => variableFor(name) === variable);
 }
 
 function faultIn(name: string, value: unknown, known: boolean): string | undefined {
@@ -121,6 +123,9 @@ function unknown(name: string): string {
 }
 
 function namesNear(name: string): string[] {
-  const scope = name.startsWith(SCOPE_PREFIX) ? name.slice(SCOPE_PREFIX.length).split(".")[0] : "signup";
-  return [...SETTING_NAMES, ...SCOPE_SETTING_NAMES.map((setting) => `${SCOPE_PREFIX}${scope}.${setting}`)];
+  const inFamilies = FAMILIES.flatMap((family) => {
+    const member = name.startsWith(family.prefix) ? name.slice(family.prefix.length).split(".")[0] : undefined;
+    return settingsOfMember(family, member ?? (family === SCOPES ? "signup" : "payments"));
+  });
+  return [...SETTING_NAMES, ...inFamilies];
 }

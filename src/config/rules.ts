@@ -1,11 +1,13 @@
 // From settings, in OBP's names, to the rules that the limiters follow.
 
+import { Calendar } from "../policy/calendar.js";
+import type { GroupRules } from "../policy/consumer-quota.js";
 import { limitsFrom, SECOND, UNLIMITED } from "../policy/periods.js";
 import type { Rules } from "../policy/pipeline.js";
 import type { ScopeRules } from "../policy/self-service.js";
 import type { AddressSettings } from "../request/client-address.js";
 import type { Config } from "./config.js";
-import type { ScopeSettings, Settings } from "./schema.js";
+import type { GroupSettings, ScopeSettings, Settings } from "./schema.js";
 
 type BuiltInLimits = readonly [minute: number, hour: number, day: number, globalHour: number];
 
@@ -20,7 +22,7 @@ const BUILT_IN_LIMITS = new Map<string, BuiltInLimits>([
 ]);
 const ANY_OTHER_SCOPE: BuiltInLimits = [10, 60, 200, UNLIMITED];
 
-export function rulesOf({ settings, scopes }: Config): Rules {
+export function rulesOf({ settings, scopes, groups }: Config): Rules {
   return {
     mode: settings.mode,
     selfService: {
@@ -45,8 +47,14 @@ export function rulesOf({ settings, scopes }: Config): Rules {
       granularity: settings["records.granularity"],
       anonymousPerHour: settings.user_consumer_limit_anonymous_access,
       unknownPerMinute: settings["identity.unknown_per_minute"],
+      groups: new Map([...groups].map(([name, own]) => [name, groupRules(name, own)])),
+      calendar: settings["quota.windows"] === "calendar" ? new Calendar(settings["quota.time_zone"]) : undefined,
     },
   };
+}
+
+function groupRules(name: string, own: GroupSettings): GroupRules {
+  return { name, mode: own.mode ?? "enforce", limits: limitsFrom((period) => own[`per_${period.name}`] ?? UNLIMITED) };
 }
 
 /** The scope's own setting, else the generic one, else what is built in. */

@@ -1,4 +1,5 @@
 // Every setting, with its default. docs/settings.md describes them.
+
 import { z } from "zod";
 import {
   addressRange,
@@ -11,10 +12,12 @@ import {
   oneOf,
   operatorTokens,
   origin,
+  pathPrefix,
   secret,
   tcpAddress,
   tcpOrUnixAddress,
   text,
+  timeZone,
   urlOf,
   wholeNumber,
 } from "./values.js";
@@ -23,6 +26,7 @@ export const LISTENERS = ["grpc", "management", "operator", "metrics"] as const;
 export type Listener = (typeof LISTENERS)[number];
 
 const enforcement = oneOf(["enforce", "shadow"]);
+const LOCAL_LIMITERS = ["penalty", "self_service", "auth", "identity", "consumer", "anonymous", "group"] as const;
 const ranges = listOf(addressRange).default([]);
 const directLoginValue = matching(/^[^,\p{Cc}]+$/u, "text with no comma, which Direct Login cannot carry", true);
 
@@ -37,6 +41,8 @@ const RULES = {
   rate_limiting_per_week: limit.default(-1),
   rate_limiting_per_month: limit.default(-1),
   user_consumer_limit_anonymous_access: limit.default(1000),
+  "quota.windows": oneOf(["rolling", "calendar"]).default("rolling"),
+  "quota.time_zone": timeZone.default("UTC"),
   "records.granularity": oneOf(["hour", "exact"]).default("hour"),
 
   "self_service.rate_limit.enabled": flag.default(true),
@@ -65,6 +71,9 @@ const RULES = {
   "identity.wasted_per_minute": limit.default(600),
   "identity.unknown_per_minute": limit.default(600),
 
+  "redis.count_locally_when_down": listOf(oneOf(LOCAL_LIMITERS)).default([]),
+
+  berlin_group_v1_3_alias_path: pathPrefix.optional(),
   "headers.ietf": flag.default(false),
   routes_file: text.optional(),
   "operator.tokens": operatorTokens.default([]),
@@ -73,6 +82,7 @@ const RULES = {
 /** These take a restart. */
 const CONNECTIONS = {
   "obp.url": origin.optional(),
+  apiPathZero: matching(/^[\w.~-]+$/, "one segment of a path, such as obp").default("obp"),
   "obp.ca_file": text.optional(),
   "obp.sync.enabled": flag.default(true),
   "obp.sync.interval_seconds": wholeNumber(1, 86_400).default(30),
@@ -119,15 +129,37 @@ export const scopeSchema = z.object({
   "global.per_hour": limit.optional(),
 });
 
+/** Under `groups.<group>.` */
+export const groupSchema = z.object({
+  mode: enforcement.optional(),
+  per_second: limit.optional(),
+  per_minute: limit.optional(),
+  per_hour: limit.optional(),
+  per_day: limit.optional(),
+  per_week: limit.optional(),
+  per_month: limit.optional(),
+});
+
 export const settingsSchema = z.object({ ...RULES, ...CONNECTIONS });
 
 export type Settings = Readonly<z.output<typeof settingsSchema>>;
 export type SettingName = keyof Settings;
 export type ScopeSettings = Readonly<z.output<typeof scopeSchema>>;
+export type GroupSettings = Readonly<z.output<typeof groupSchema>>;
 
 export const SETTING_NAMES = Object.keys(settingsSchema.shape) as SettingName[];
-export const SCOPE_SETTING_NAMES: readonly string[] = Object.keys(scopeSchema.shape);
 export const SCOPE_PREFIX = "self_service.rate_limit.";
+
+/** Settings that exist once for each name that the routes use, as `<prefix><name>.<setting>`. */
+export interface Family<Schema extends z.ZodObject = z.ZodObject> {
+  readonly kind: "scope" | "group";
+  readonly prefix: string;
+  readonly schema: Schema;
+}
+
+export const SCOPES: Family<typeof scopeSchema> = { kind: "scope", prefix: SCOPE_PREFIX, schema: scopeSchema };
+export const GROUPS: Family<typeof groupSchema> = { kind: "group", prefix: "groups.", schema: groupSchema };
+export const FAMILIES: readonly Family[] = [SCOPES, GROUPS];
 
 /** Never logged or printed, and can be given in a file of their own. */
 export const SECRETS: readonly string[] = [
@@ -148,9 +180,27 @@ export function isSettingName(name: string): name is SettingName {
   return Object.hasOwn(settingsSchema.shape, name);
 }
 
+/** The setting's own spelling of a name in any letter case. */
+export function canonicalName(name: string): string {
+  const lowered = name.toLowerCase();
+  return SETTING_NAMES.find((setting) => setting.toLowerCase() === lowered) ?? lowered;
+}
+
 /** The parts of a name such as `self_service.rate_limit.signup.per_ip.per_day`. */
-export function asScopeSetting(name: string): { scope: string; setting: string } | undefined {
-  const [scope = "", ...rest] = name.slice(SCOPE_PREFIX.length).split(".");
+export function asFamilySetting(
+  name: string,
+  { prefix, schema }: Family,
+): { member: string; setting: string } | undefined {
+  const [member = "", ...rest] = name.slice(prefix.length).split(".");
   const setting = rest.join(".");
-  return name.startsWith(SCOPE_PREFIX) && SCOPE_SETTING_NAMES.includes(setting) ? { scope, setting } : undefined;
+  return name.startsWith(prefix) && Object.hasOwn(schema.shape, setting) ? { member, setting } : undefined;
+}
+
+export function asScopeSetting(name: string): { scope: string; setting: string } | undefined {
+  const parts = asFamilySetting(name, SCOPES);
+  return parts && { scope: parts.member, setting: parts.setting };
+}
+
+export function settingsOfMember({ prefix, schema }: Family, member: string): string[] {
+  return Object.keys(schema.shape).map((setting) => `${prefix}${member}.${setting}`);
 }

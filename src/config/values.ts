@@ -64,6 +64,20 @@ export function listOf<T>(item: Value<T>): Value<T[]> {
   );
 }
 
+export const timeZone: Value<string> = readAs("a time zone such as UTC or Europe/Berlin", (input) => {
+  try {
+    return new Intl.DateTimeFormat("en", { timeZone: input.trim() }).resolvedOptions().timeZone;
+  } catch {
+    return undefined;
+  }
+});
+
+/** With no slash at either end. */
+export const pathPrefix: Value<string> = readAs(
+  "the first segments of a path, such as 0.6/v1",
+  (input) => /^\/?([\w.~-]+(?:\/[\w.~-]+)*)\/?$/.exec(input.trim())?.[1],
+);
+
 export const addressRange: Value<AddressRange> = readAs("an IP address or a CIDR range", parseRange);
 
 export const origin: Value<string> = readAs(

@@ -1,6 +1,7 @@
 import { Pool } from "undici";
 import type { Mapping } from "../base/json.js";
 import { isMapping, parseJson } from "../base/json.js";
+import { underPathZero } from "../request/routes/spellings.js";
 
 export type HeaderLines = readonly (readonly [name: string, value: string])[];
 
@@ -59,8 +60,14 @@ export class ObpClient {
   constructor(
     readonly origin: string,
     private readonly authorities: string[] | undefined,
+    private readonly pathZero = "obp",
   ) {
     this.pool = new Pool(origin, { connect: { ca: authorities } });
+  }
+
+  /** Where this OBP serves a path that starts with /obp/. */
+  apiPath(path: string): string {
+    return underPathZero(path, this.pathZero);
   }
 
   /** One request to an identity provider, which is trusted as OBP is. */

@@ -53,7 +53,12 @@ export class SyncSession {
 
   async getChunks(path: string, limits: AnswerLimits): Promise<ChunkedResponse> {
     const send = async (): Promise<ChunkedResponse> =>
-      this.obp.sendForChunks({ method: "GET", path, headers: (await this.open()).header, ...limits });
+      this.obp.sendForChunks({
+        method: "GET",
+        path: this.obp.apiPath(path),
+        headers: (await this.open()).header,
+        ...limits,
+      });
     const response = await send();
     if (response.status !== 401) return response;
     this.token = undefined;

@@ -9,17 +9,44 @@ export interface LimitRecord {
   readonly limits: Limits;
 }
 
+/** Replaces a Consumer's limits in the periods that it names, whatever its records add up to. */
+export interface Override {
+  readonly id: string;
+  readonly consumerId: string;
+  /** The group whose limits it replaces. Without one, it replaces the quota's. */
+  readonly group: string | undefined;
+  /** It holds from exactly `from`, until just before `until`. */
+  readonly from: number;
+  readonly until: number;
+  readonly limits: Partial<Limits>;
+  /** Where two name one period, the newer wins. */
+  readonly createdAt: number;
+}
+
+/** All that is stored about one Consumer's limits. */
+export interface Terms {
+  readonly records: readonly LimitRecord[];
+  readonly overrides: readonly Override[];
+}
+
 export interface RecordRules {
   readonly defaults: Limits;
   /** `hour`: a record is active in every UTC hour that it touches. `exact`: between its dates. */
   readonly granularity: "hour" | "exact";
 }
 
+export interface GroupLimits {
+  readonly name: string;
+  readonly limits: Limits;
+}
+
 export interface ActiveLimits {
   readonly limits: Limits;
   /** The records that contributed. None means that the limits are the defaults. */
   readonly ids: readonly string[];
-  /** When one of the records next starts or ends. */
+  /** The overrides that replaced some of the limits, oldest first. */
+  readonly overrides: readonly Override[];
+  /** When one of the records or overrides next starts or ends. */
   readonly until: number;
 }
 
@@ -28,24 +55,30 @@ export function granularityMs({ granularity }: RecordRules): number {
   return granularity === "hour" ? HOUR.ms : 1;
 }
 
-/** The single source of truth: whatever enforces or reports a Consumer's limits gets them here. */
-export function activeLimits(records: readonly LimitRecord[], at: number, rules: RecordRules): ActiveLimits {
-  const step = granularityMs(rules);
-  const active: LimitRecord[] = [];
+/**
+ * The single source of truth: whatever enforces or reports a Consumer's limits gets them here. With `group`, it gives
+ * the limits in that group, which start from the group's own and to which records add nothing.
+ */
+export function activeLimits(terms: Terms, at: number, rules: RecordRules, group?: GroupLimits): ActiveLimits {
   let until = Number.POSITIVE_INFINITY;
-  for (const record of records) {
-    const start = Math.floor(record.from / step) * step;
-    const end = Math.floor(record.to / step) * step + step;
-    if (at < start) {
-      until = Math.min(until, start);
-    } else if (at < end) {
-      until = Math.min(until, end);
-      active.push(record);
-    }
-  }
-  const limits =
-    active.length === 0 ? rules.defaults : limitsFrom(({ name }) => sum(active.map((record) => record.limits[name])));
-  return { limits, ids: active.map((record) => record.id), until };
+  const isActive = (start: number, end: number): boolean => {
+    if (at < end) until = Math.min(until, at < start ? start : end);
+    return start <= at && at < end;
+  };
+  const step = granularityMs(rules);
+  const roundDown = (time: number): number => Math.floor(time / step) * step;
+  const records = group ? [] : terms.records.filter(({ from, to }) => isActive(roundDown(from), roundDown(to) + step));
+  const overrides = terms.overrides
+    .filter((override) => override.group === group?.name && isActive(override.from, override.until))
+    .sort((a, b) => a.createdAt - b.createdAt);
+  const limits = limitsFrom(
+    ({ name }) =>
+      overrides.findLast((override) => override.limits[name] !== undefined)?.limits[name] ??
+      (records.length === 0
+        ? (group?.limits ?? rules.defaults)[name]
+        : sum(records.map((record) => record.limits[name]))),
+  );
+  return { limits, ids: records.map((record) => record.id), overrides, until };
 }
 
 function sum(limits: readonly number[]): number {

@@ -42,6 +42,10 @@ export interface Route {
   readonly exempt?: boolean | undefined;
   /** Only a forgiving reading of the path matches, so OBP may serve it as something else. */
   readonly doubtful?: boolean | undefined;
+  /** Routes that share limits of their own, beside the quota. */
+  readonly group?: string | undefined;
+  /** How many calls one request counts as, in the quota and in its group. 1 when absent. */
+  readonly cost?: number | undefined;
   readonly deletesChannel?: boolean | undefined;
   /** A penalty endpoint, which no penalty refuses, so that a mistake can be undone. */
   readonly managesPenalties?: boolean | undefined;

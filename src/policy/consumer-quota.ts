@@ -1,4 +1,6 @@
+import type { GroupLimits, Override } from "./active-limits.js";
 import { activeLimits, type LimitRecord, type RecordRules } from "./active-limits.js";
+import type { Calendar } from "./calendar.js";
 import type { Call } from "./call.js";
 import { meetsQuota } from "./call.js";
 import { isLimited, limitedQuotaOf, type Quota, quotaOf } from "./counting.js";
@@ -6,7 +8,7 @@ import type { FailOpenStores } from "./fail-open-stores.js";
 import type { Identification } from "./identification.js";
 import type { Identity } from "./identity.js";
 import { anonymousMessage, consumerMessage, unidentifiedMessage } from "./messages.js";
-import type { Observer } from "./observer.js";
+import type { Enforcement, Observer } from "./observer.js";
 import { type Limits, limitsFrom, UNLIMITED } from "./periods.js";
 import { addressSubject, consumerSubject } from "./subjects.js";
 import { allowed, refused, type Verdict } from "./verdict.js";
@@ -15,12 +17,27 @@ export interface ConsumerRules extends RecordRules {
   readonly enabled: boolean;
   readonly anonymousPerHour: number;
   readonly unknownPerMinute: number;
+  readonly groups: ReadonlyMap<string, GroupRules>;
+  /** What hours and longer windows end on. Without one, a window lasts one period from its first call. */
+  readonly calendar: Calendar | undefined;
+}
+
+export interface OverrideSource {
+  /** It is the same array for as long as the Consumer's overrides are. */
+  of(consumerId: string): readonly Override[];
+}
+
+export interface GroupRules extends GroupLimits {
+  readonly mode: Enforcement;
 }
 
 export interface RecordSource {
   /** Undefined until the records have loaded. It is the same array for as long as the Consumer's records are. */
   of(consumerId: string): readonly LimitRecord[] | undefined;
 }
+
+const NONE: readonly Override[] = [];
+export const NO_OVERRIDES: OverrideSource = { of: () => NONE };
 
 const MAX_SHARED_PLANS = 1000;
 
@@ -84,7 +101,7 @@ export class ConsumerQuota {
     const now = this.now();
     const cached = this.quotas.get(records);
     if (cached !== undefined && cached.from <= now && now < cached.until) return cached.quota;
-    const { limits, until } = activeLimits(records, now, this.rules);
+    const { limits, until } = activeLimits({ records, overrides: [] }, now, this.rules);
     const quota = this.sharedQuota(limits);
     this.quotas.set(records, { quota, from: now, until });
     return quota;

@@ -14,12 +14,15 @@ export interface Credential {
 export type Identity =
   | { readonly kind: "consumer"; readonly consumerId: string }
   | { readonly kind: "anonymous" }
+  /** OBP accepts the credential, or may, but will not say whose it is. */
+  | { readonly kind: "unnamed" }
   /** OBP rejected the credential, with this answer. */
   | { readonly kind: "failed"; readonly status: number; readonly body: string }
   /** OBP gave no answer in time. `queued`: the look-up had to wait behind others. */
   | { readonly kind: "unknown"; readonly queued: boolean };
 
 export const ANONYMOUS: Identity = { kind: "anonymous" };
+export const UNNAMED = { kind: "unnamed" } as const;
 
 /** One call's question: who does this credential belong to? */
 export interface IdentityQuery {

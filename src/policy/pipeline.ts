@@ -1,5 +1,6 @@
 import { AuthenticationLimiter, type AuthenticationRules } from "./authentication.js";
 import type { Call } from "./call.js";
+import type { OverrideSource } from "./consumer-quota.js";
 import { ConsumerQuota, type ConsumerRules, type RecordSource } from "./consumer-quota.js";
 import type { FailOpenStores } from "./fail-open-stores.js";
 import { Identification, type IdentityRules } from "./identification.js";
@@ -27,6 +28,7 @@ export interface Dependencies {
   readonly penalties: PenaltySource;
   readonly identities: Identities;
   readonly records: RecordSource;
+  readonly overrides: OverrideSource;
   readonly observer: Observer;
   readonly now: () => number;
 }

@@ -16,7 +16,7 @@ export function planRaise(
 ): Raise[] {
   const raises: Raise[] = [];
   for (let from = span.from; from < span.until; ) {
-    const { limits: had, ids, until } = activeLimits(records, from, rules);
+    const { limits: had, ids, until } = activeLimits({ records, overrides: [] }, from, rules);
     const onDefaults = ids.length === 0;
     const limits = limitsFrom(({ name }) => {
       const target = wanted[name];

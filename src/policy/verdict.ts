@@ -1,7 +1,16 @@
 import { isFull, type Quota, type Tally, type Usage } from "./counting.js";
 import { BLOCKED } from "./periods.js";
 
-export const LIMITERS = ["none", "penalty", "self_service", "auth", "identity", "consumer", "anonymous"] as const;
+export const LIMITERS = [
+  "none",
+  "penalty",
+  "self_service",
+  "auth",
+  "identity",
+  "consumer",
+  "anonymous",
+  "group",
+] as const;
 export type Limiter = (typeof LIMITERS)[number];
 
 export type Verdict = Allowed | Refused;
@@ -22,6 +31,7 @@ export interface Refused {
   /** Whose counter it was. */
   readonly subject: string;
   readonly scope?: string;
+  readonly group?: string;
   readonly message: string;
   readonly usages: readonly Usage[];
   /** The shortest window that refused the call. */

@@ -3,6 +3,7 @@ import type { Config } from "../config/config.js";
 import { rulesOf } from "../config/rules.js";
 import { noFindings } from "../policy/call.js";
 import type { RecordSource } from "../policy/consumer-quota.js";
+import { NO_OVERRIDES } from "../policy/consumer-quota.js";
 import type { Counters } from "../policy/counting.js";
 import { FailOpenStores } from "../policy/fail-open-stores.js";
 import { SECOND } from "../policy/periods.js";
@@ -53,6 +54,7 @@ export class Replay {
         penalties: { on: () => undefined },
         identities: LOGGED_IDENTITIES,
         records,
+        overrides: NO_OVERRIDES,
         observer: { failedOpen: ignore, trippedInShadow: ignore },
         now,
       });

@@ -36,9 +36,9 @@ export class ActiveConfig {
 
   /** A hash of what the rules and routes mean, not of how they are written. Replicas that agree have the same. */
   version(): string {
-    const { settings, scopes, routes } = this.current;
+    const { settings, scopes, groups, routes } = this.current;
     const rules = Object.entries(settings).filter(([name]) => !needsRestart(name) && !SECRETS.includes(name));
-    const text = JSON.stringify([rules, [...scopes], routes.map(routeText)], (_, value) =>
+    const text = JSON.stringify([rules, [...scopes], [...groups], routes.map(routeText)], (_, value) =>
       typeof value === "bigint" ? `${value}` : value,
     );
     return hash("sha256", text).slice(0, 12);

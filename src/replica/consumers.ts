@@ -72,7 +72,7 @@ export class Consumers {
     // As in OBP, records are not consulted while the quota is off.
     const records = rules.enabled ? (this.records.loadedView().of(consumerId) ?? []) : [];
     return activeLimits(
-      records,
+      { records, overrides: [] },
       inHour ?? Date.now(),
       inHour === undefined ? rules : { ...rules, granularity: "hour" },
     );

@@ -1,5 +1,6 @@
 import { repeat } from "../base/loops.js";
 import type { Outage } from "../base/outage.js";
+import type { ObpGeneration } from "../obp/generations.js";
 import type { IdentityEndpoint } from "../obp/identities/identity-endpoint.js";
 import { IdentityProbe } from "../obp/identities/identity-probe.js";
 import type { ObpClient } from "../obp/obp-client.js";
@@ -11,6 +12,7 @@ import type { ActiveConfig } from "./active-config.js";
 /** What a replica is connected to. Only its health and `doctor` look this deep. */
 export interface Connections {
   readonly obp: ObpClient;
+  readonly generation: ObpGeneration;
   readonly identityEndpoint: IdentityEndpoint;
   /** Absent when the counters are embedded. */
   readonly redis: RedisConnection | undefined;

@@ -119,7 +119,11 @@ export class RecordEditor {
       const had = view.of(consumerId) ?? [];
       const come = touching.flatMap(({ after }) => (after?.consumerId === consumerId ? after : []));
       const has = [...had.filter((record) => !gone.has(record)), ...come];
-      return { consumerId, before: activeLimits(had, now, rules).limits, after: activeLimits(has, now, rules).limits };
+      return {
+        consumerId,
+        before: activeLimits({ records: had, overrides: [] }, now, rules).limits,
+        after: activeLimits({ records: has, overrides: [] }, now, rules).limits,
+      };
     });
   }
 }

@@ -113,7 +113,10 @@ export class Records {
       const step = granularityMs(rules);
       const until = Math.ceil((from + forMs) / step) * step;
       const records = view.of(consumerId) ?? [];
-      const notes = [...notesOn(consumer), ...checkRaise(activeLimits(records, from, rules), wanted)];
+      const notes = [
+        ...notesOn(consumer),
+        ...checkRaise(activeLimits({ records, overrides: [] }, from, rules), wanted),
+      ];
 
       const raises = planRaise(records, wanted, { from, until }, rules);
       const changes = raises.map(({ limits, ...dates }) =>

@@ -3,7 +3,9 @@ import type { Logger } from "pino";
 import { Outage } from "../base/outage.js";
 import type { Config } from "../config/config.js";
 import type { ConfigWatcher } from "../config/config-watcher.js";
+import { syncCredentialOf } from "../config/requirements.js";
 import { obpAuthorities } from "../config/tls-files.js";
+import { ObpGeneration } from "../obp/generations.js";
 import { ConsumerNames } from "../obp/identities/consumer-names.js";
 import { IdentityEndpoint } from "../obp/identities/identity-endpoint.js";
 import { KeySet } from "../obp/identities/key-set.js";
@@ -11,6 +13,8 @@ import { KnownIdentities } from "../obp/identities/known-identities.js";
 import { OAuth2Clients } from "../obp/identities/oauth2-clients.js";
 import { SharedCache } from "../obp/identities/shared-cache.js";
 import { ObpClient } from "../obp/obp-client.js";
+import { SyncSession } from "../obp/sync-session.js";
+import { NO_OVERRIDES } from "../policy/consumer-quota.js";
 import { FailOpenStores } from "../policy/fail-open-stores.js";
 import { openCounterStores } from "../stores/counter-stores.js";
 import { RecordAudit } from "../stores/records/record-audit.js";
@@ -65,21 +69,39 @@ export async function openReplica(
 
   const { counters, marks, penalties, traffic, redis } = await openCounterStores(settings, metrics, log, stop);
   const stores = new FailOpenStores(counters, marks, () => metrics.failOpens.redis++);
-  const obp = new ObpClient(settings["obp.url"] ?? "", obpAuthorities(settings));
-  const records = new RecordSync(settings, obp, new RecordAudit(audit, stores), log);
+  const obp = new ObpClient(settings["obp.url"] ?? "", obpAuthorities(settings), settings.apiPathZero);
+  const generation = new ObpGeneration(obp, log);
+  const credential = syncCredentialOf(settings);
+  const session = credential && new SyncSession(credential, obp, now);
+  const records = new RecordSync(settings, session, new RecordAudit(audit, stores), log);
   records.start(() => config.rules.mode !== "off", stop);
 
   const names = new ConsumerNames(stores);
   const identityOutage = new Outage("OBP's identity endpoint", log);
-  const identityEndpoint = new IdentityEndpoint(obp, identityOutage, names, (result) => metrics.lookUps[result]++);
+  const identityEndpoint = new IdentityEndpoint(
+    obp,
+    generation,
+    session,
+    identityOutage,
+    names,
+    (result) => metrics.lookUps[result]++,
+  );
   const keySets = settings["oauth2.jwk_set.url"].map((url) => new KeySet(url, obp, log, stop));
   const identities = new KnownIdentities(identityEndpoint, new SharedCache(stores), new OAuth2Clients(keySets), now);
 
   const meter = new TrafficMeter(traffic, now, stop);
   const reporter = new Reporter(metrics, meter, new TripLog(stores, log, now), log);
-  const dependencies = { stores, penalties, identities, records: records.store.view, observer: reporter, now };
+  const dependencies = {
+    stores,
+    penalties,
+    identities,
+    records: records.store.view,
+    overrides: NO_OVERRIDES,
+    observer: reporter,
+    now,
+  };
   const consumers = new Consumers(config, records, counters, names, audit);
-  const health = new Health(config, { obp, identityEndpoint, redis, records }, stop);
+  const health = new Health(config, { obp, generation, identityEndpoint, redis, records }, stop);
   addGauges(metrics, health, config, meter);
   new Reloader(watcher, config, metrics, audit, log).start(stop);
 

@@ -14,6 +14,7 @@ export class Metrics {
   readonly failOpens = counts(this.named("fail_opens_total", "Checks that were skipped"), "cause", FAIL_OPEN_CAUSES);
   readonly lookUps = counts(this.named("look_ups_total", "Credentials sent to OBP"), "result", [
     "consumer",
+    "unnamed",
     "failed",
     "unknown",
   ]);

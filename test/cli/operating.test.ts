@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fromBinary } from "@bufbuild/protobuf";
 import { describe, expect, test } from "vitest";
 import { StatusSchema } from "../../src/gen/obp/limiter/v1/operator_pb.js";
-import { IDENTITY_PATH } from "../../src/obp/identities/identity-endpoint.js";
+import { V7 } from "../../src/obp/generations.js";
 import { runCliWith } from "../harness/files.js";
 import { grpcClient } from "../harness/grpc.js";
 import { send, statuses, times } from "../harness/http.js";
@@ -238,7 +238,7 @@ describe("doctor", () => {
     expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
 
     stack.intercept = (request) => {
-      if (request.url === IDENTITY_PATH) return [404, {}];
+      if (request.url === V7.identityPath) return [404, {}];
       const answer = stack.obp.answer(request);
       answer[1]?.rate_limiters?.[0].limits.push({ scope: "newer_scope" });
       return answer;

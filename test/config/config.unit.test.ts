@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { InputError } from "../../src/base/problems.js";
 import { loadConfig } from "../../src/config/config.js";
 import { rulesOf } from "../../src/config/rules.js";
-import { SCOPE_SETTING_NAMES, SETTING_NAMES } from "../../src/config/schema.js";
+import { FAMILIES, SETTING_NAMES, settingsOfMember } from "../../src/config/schema.js";
 import { ROOT } from "../harness/limiter.js";
 
 function load(settings, { environment = {}, ...files } = {}) {
@@ -131,14 +131,14 @@ test.each([
   ["- { path: /a, self_service: }", "self_service must be a scope's name"],
   ["- { path: /a, auth: siwe, self_service: x }", "a login is counted once"],
   ["- { path: /obp/{version}/a }", "not valid YAML"],
-  ["- { path: /obp/v7.0.0/management/ip-penalties, self_service: x }", "this route can never match"],
+  ["- { method: POST, path: /obp/v7.0.0/management/ip-penalties, self_service: x }", "this route can never match"],
 ])("the route %j is refused with its line and cause", (route, problem) => {
   expect(problemsInRoutes(`routes:\n${route}`)[0]).toContain(`routes.yaml:2: ${problem}`);
 });
 
 test("routes read in any letter case, and may override a built-in one", () => {
   const routes = 'Routes:\n  - Method: post, Put\n    Path: "/obp/{version}/users"\n    Exempt: Yes';
-  expect(load("routes_file: r", { r: routes }).routes[1]).toMatchObject({
+  expect(load("routes_file: r", { r: routes }).routes[2]).toMatchObject({
     methods: ["POST", "PUT"],
     exempt: true,
     source: "r:2",
@@ -149,6 +149,6 @@ test("docs/settings.md describes every setting, and no other", () => {
   const documented = [...readFileSync(`${ROOT}docs/settings.md`, "utf8").matchAll(/^\| (`.*?`) \|/gm)].flatMap(
     ([, cell]) => cell.replaceAll("`", "").split(", "),
   );
-  const ofScopes = SCOPE_SETTING_NAMES.map((name) => `self_service.rate_limit.<scope>.${name}`);
-  expect(documented.sort()).toEqual([...SETTING_NAMES, ...ofScopes].sort());
+  const inFamilies = FAMILIES.flatMap((family) => settingsOfMember(family, `<${family.kind}>`));
+  expect(documented.sort()).toEqual([...SETTING_NAMES, ...inFamilies].sort());
 });

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { IDENTITY_PATH } from "../../src/obp/identities/identity-endpoint.js";
+import { V7 } from "../../src/obp/generations.js";
 import { linesOf } from "../../src/obp/obp-client.js";
 import { send, statuses, times } from "../harness/http.js";
 import { BANKS, newAddress } from "../harness/stack.js";
@@ -90,7 +90,7 @@ describe("mode: shadow", () => {
     for (const [path, options] of requests) {
       const view = async (port) => {
         const { status, rawHeaders, body } = await send(port, path, options);
-        const atObp = stack.seen.findLast(({ url }) => url !== IDENTITY_PATH);
+        const atObp = stack.seen.findLast(({ url }) => url !== V7.identityPath);
         return {
           client: { status, body, headers: except(/^(date|connection|correlation-id)$/i, linesOf(rawHeaders)).sort() },
           obp: { url: atObp.url, body: atObp.body, headers: except(/^(connection|x-forwarded-\w+)$/i, atObp.headers) },

@@ -7,7 +7,7 @@ import { stringify } from "yaml";
 import { localEnvoyConfig } from "../../src/demo/envoy-config.js";
 import { EnvoyProcess } from "../../src/demo/envoy-process.js";
 import { SampleObp } from "../../src/demo/sample-obp/sample-obp.js";
-import { IDENTITY_PATH } from "../../src/obp/identities/identity-endpoint.js";
+import { V7 } from "../../src/obp/generations.js";
 import { PERIODS } from "../../src/policy/periods.js";
 import { send } from "./http.js";
 import { FREE_PORTS, Limiter } from "./limiter.js";
@@ -187,7 +187,7 @@ export class Stack {
 
   lookUps(containing = "") {
     const mentions = ({ headers }) => headers.some(([, value]) => value.includes(containing));
-    return this.seen.filter((request) => request.url === IDENTITY_PATH && mentions(request));
+    return this.seen.filter((request) => request.url === V7.identityPath && mentions(request));
   }
 
   events(name) {

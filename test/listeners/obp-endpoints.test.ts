@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { ADMIN_ROLES } from "../../src/demo/sample-obp/showcase.js";
 import { ENDPOINTS } from "../../src/listeners/obp-endpoints/endpoints.js";
-import { IDENTITY_PATH } from "../../src/obp/identities/identity-endpoint.js";
+import { V7 } from "../../src/obp/generations.js";
 import { FEED_PATH } from "../../src/obp/records-feed.js";
 import { DAY, PERIODS } from "../../src/policy/periods.js";
 import { PathTree, segmentsOf } from "../../src/request/routes/path-tree.js";
@@ -439,7 +439,7 @@ describe("the management listener", () => {
         full.replace(/\/[^/]*$/, ""),
       ];
     });
-    for (const path of new Set([...spellings, IDENTITY_PATH, "/readyz"])) {
+    for (const path of new Set([...spellings, V7.identityPath, "/readyz"])) {
       for (const method of ["GET", "POST", "PUT", "DELETE", "OPTIONS"]) {
         const before = await routed();
         await stack.call(`${path}?a=b`, { method, from: newAddress() });

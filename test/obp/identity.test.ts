@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { IDENTITY_PATH } from "../../src/obp/identities/identity-endpoint.js";
+import { V7 } from "../../src/obp/generations.js";
 import { MINUTE } from "../../src/policy/periods.js";
 import { movableClock } from "../harness/clock.js";
 import { grpcClient } from "../harness/grpc.js";
@@ -27,7 +27,7 @@ function credentialsOf({ directory, user }, { id, key, token }) {
   };
 }
 
-const slowLookUps = (ms) => async (request) => void (request.url === IDENTITY_PATH && (await sleep(ms)));
+const slowLookUps = (ms) => async (request) => void (request.url === V7.identityPath && (await sleep(ms)));
 
 describe("who is calling", () => {
   let suspended = {};
@@ -130,7 +130,7 @@ describe("who is calling", () => {
     const servedAs = [];
     stack.intercept = (request) => {
       if (!request.url.startsWith(ME)) return;
-      servedAs.push(stack.obp.answer({ ...request, url: IDENTITY_PATH })[1].consumer_id);
+      servedAs.push(stack.obp.answer({ ...request, url: V7.identityPath })[1].consumer_id);
     };
     const answers = [];
     for (const query of ["", "?berlin-group", "?x=/berlin-group/"]) {
@@ -186,7 +186,7 @@ describe("who is calling", () => {
     await stack.configure({ user_consumer_limit_anonymous_access: 1 });
     const secret = `expired-${randomUUID()}`;
     const obpSays = { code: 401, message: `OBP-20001: Invalid or expired token: ${secret}` };
-    stack.intercept = (request) => (request.url === IDENTITY_PATH ? [401, obpSays] : undefined);
+    stack.intercept = (request) => (request.url === V7.identityPath ? [401, obpSays] : undefined);
     const from = newAddress();
     await stack.call(BANKS, { from });
     // Twice, so that one answer comes from the replica that did not ask.
@@ -288,7 +288,7 @@ describe("as time passes", () => {
     });
     const known = stack.consumer();
     await known.call();
-    stack.intercept = (request) => (request.url === IDENTITY_PATH ? [503, {}] : undefined);
+    stack.intercept = (request) => (request.url === V7.identityPath ? [503, {}] : undefined);
     await skip(60 * MINUTE.ms);
     expect(await known.call()).toMatchObject({ status: 200, limit: 500, remaining: 498 });
     expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
@@ -306,7 +306,7 @@ test("a look-up that outlasts the wait finishes in the background", async () => 
   const stack = await startStack({ settings: { rate_limiting_per_month: 500, "identity.timeout_ms": 100 } });
   const held = [];
   stack.intercept = (request) =>
-    request.url === IDENTITY_PATH ? new Promise((release) => held.push(release)) : undefined;
+    request.url === V7.identityPath ? new Promise((release) => held.push(release)) : undefined;
   const { token, call } = stack.consumer();
   expect(await call()).toMatchObject({ status: 200, limit: 600 });
   await expect.poll(() => held).toHaveLength(1);
@@ -326,7 +326,7 @@ test("a suspended Consumer cannot pass as unknown by jamming the look-ups with r
   // OBP answers as many as can be in flight, and then no more, as if the rest were stuck behind them.
   const held = [];
   stack.intercept = (request) => {
-    if (request.url !== IDENTITY_PATH) return undefined;
+    if (request.url !== V7.identityPath) return undefined;
     const answered = new Promise((release) => held.push(release));
     if (held.length === 256) for (const release of held) setTimeout(release, 300);
     return answered;
@@ -342,10 +342,10 @@ test("an OBP without the identity endpoint keeps the replica unready, and is nam
   const stack = await startStack({
     ready: false,
     prepare(stack) {
-      stack.intercept = (request) => (request.url === IDENTITY_PATH ? [404, {}] : undefined);
+      stack.intercept = (request) => (request.url === V7.identityPath ? [404, {}] : undefined);
     },
   });
-  const cause = expect.stringContaining(`answers 404 to GET ${IDENTITY_PATH}`);
+  const cause = expect.stringContaining(`answers 404 to GET ${V7.identityPath}`);
   await expect.poll(() => stack.limiter.probe("/readyz")).toEqual({ status: 503, text: cause });
   expect(stack.events("outage_began")).toMatchObject([{ msg: cause }]);
   expect(await stack.envoy.stat("cluster.limiter.membership_healthy")).toBe(0);

@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from "vitest";
-import { IDENTITY_PATH } from "../../src/obp/identities/identity-endpoint.js";
+import { V7 } from "../../src/obp/generations.js";
 import { statuses, times } from "../harness/http.js";
 import { IdentityProvider, newKey } from "../harness/identity-provider.js";
 import { BANKS, newAddress } from "../harness/stack.js";
@@ -53,7 +53,7 @@ test("a token beside another credential is looked up with it", async () => {
 test("one token that OBP rejects does not make its client's others anonymous", async () => {
   const consumer = stack.consumer();
   stack.intercept = ({ url }) =>
-    url === IDENTITY_PATH ? [401, { message: "OBP-20013: The account is locked." }] : undefined;
+    url === V7.identityPath ? [401, { message: "OBP-20013: The account is locked." }] : undefined;
   expect((await callAs(consumer)).limit).toBe(1000);
   stack.intercept = undefined;
   expect((await callAs(consumer)).limit).toBe(20);

@@ -1,6 +1,6 @@
 // MongoDB and OBP failing. redis-faults.test.ts has Redis.
 import { expect, test } from "vitest";
-import { IDENTITY_PATH } from "../../src/obp/identities/identity-endpoint.js";
+import { V7 } from "../../src/obp/generations.js";
 import { FEED_PATH } from "../../src/obp/records-feed.js";
 import { movableClock } from "../harness/clock.js";
 import { IdentityProvider } from "../harness/identity-provider.js";
@@ -67,7 +67,7 @@ test.each(["killed", "frozen"])(
     if (how === "killed") await stack.obp.stop();
     else
       stack.intercept = ({ url }) =>
-        [IDENTITY_PATH, FEED_PATH].includes(url) ? new Promise((resolve) => thaw.push(resolve)) : undefined;
+        [V7.identityPath, FEED_PATH].includes(url) ? new Promise((resolve) => thaw.push(resolve)) : undefined;
     provider.stop();
     stack.directory.addRecord(changed.id, { day: 0 }, "changed");
     expect((await withNewToken(suspended)).status).toBe(429);

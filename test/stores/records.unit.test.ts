@@ -52,10 +52,16 @@ test("active limits list every active record, even one that adds nothing, and sa
     readRecord({ ...document, rate_limiting_id: "none", per_hour_call_limit: -1 }),
     readRecord({ ...document, rate_limiting_id: "later", from_date: "2027-01-20T10:30" }),
   ];
-  expect(activeLimits(records, Date.UTC(2027, 0, 10), rules)).toEqual({
+  expect(activeLimits({ records, overrides: [] }, Date.UTC(2027, 0, 10), rules)).toEqual({
+    overrides: [],
     limits: { ...limitsFrom(() => -1), hour: 5 },
     ids: ["r", "none"],
     until: Date.UTC(2027, 0, 20, 10),
   });
-  expect(activeLimits(records, Date.UTC(2028, 0), rules)).toEqual({ limits: rules.defaults, ids: [], until: Infinity });
+  expect(activeLimits({ records, overrides: [] }, Date.UTC(2028, 0), rules)).toEqual({
+    limits: rules.defaults,
+    ids: [],
+    overrides: [],
+    until: Infinity,
+  });
 });

@@ -1,5 +1,5 @@
 // A few of OBP's ordinary endpoints, to have something to limit.
-import { IDENTITY_PATH } from "../../obp/identities/identity-endpoint.js";
+import { V7 } from "../../obp/generations.js";
 import { type Endpoint, endpoint, ObpError, requireUser } from "./exchange.js";
 
 const SELF_SERVICE = [
@@ -25,7 +25,7 @@ export function apiEndpoints(): Endpoint[] {
       const { id, name } = requireUser(caller);
       return [200, { user_id: id, username: name }];
     }),
-    endpoint("GET", IDENTITY_PATH, ({ caller: { consumer } }) => {
+    endpoint("GET", V7.identityPath, ({ caller: { consumer } }) => {
       if (consumer === undefined) throw new ObpError(401, "OBP-20200: The application cannot be identified. ");
       return [200, { consumer_id: consumer.id, consumer_name: consumer.name }];
     }),

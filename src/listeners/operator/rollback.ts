@@ -22,7 +22,8 @@ export async function rollbackLosses(
   const records: StoredRecord[] = [];
   await forEachInSlices(stored.all(), (record) => {
     const stillToEnd =
-      record.source === "local" && Number.isFinite(activeLimits([record], now, config.rules.consumer).until);
+      record.source === "local" &&
+      Number.isFinite(activeLimits({ records: [record], overrides: [] }, now, config.rules.consumer).until);
     if (stillToEnd) records.push(record);
   });
   const isOursAlone = (name: string): boolean =>

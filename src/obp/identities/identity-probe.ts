@@ -1,5 +1,6 @@
 import { withDeadline } from "../../base/deadline.js";
-import { type IdentityEndpoint, ObpTooOld } from "./identity-endpoint.js";
+import { ObpTooOld } from "../generations.js";
+import type { IdentityEndpoint } from "./identity-endpoint.js";
 
 /** An OBP that is down or slow must not hold up a start: the fleet's known credentials can be limited without it. */
 const TIMEOUT_MS = 2000;

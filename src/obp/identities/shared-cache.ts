@@ -13,6 +13,7 @@ const LOCK_MS = 2000;
 const storedAnswer: z.ZodType<CacheEntry> = z.object({
   answer: z.discriminatedUnion("kind", [
     z.object({ kind: z.literal("consumer"), consumerId: z.string() }),
+    z.object({ kind: z.literal("unnamed") }),
     z.object({ kind: z.literal("failed"), status: z.int(), body: z.string() }),
   ]),
   renewAt: z.number(),

@@ -52,6 +52,9 @@ routes:
   # Outside OBP's quota
   - { method: GET, path: "/obp/{version}/root", exempt: true }
   - { method: GET, path: "/obp/{version}/well-known", exempt: true }
+  - { method: GET, path: /, exempt: true }
+  - { method: GET, path: /apps, exempt: true }
+  - { method: GET, path: /alive, exempt: true }
   - { method: GET, path: /status, exempt: true }
   - { method: GET, path: /health, exempt: true }
   - { method: POST, path: /my/logins/siwe/challenge, exempt: true }

@@ -1,7 +1,8 @@
+import { parseRange } from "../../base/address-ranges.js";
 import type { Route } from "../../policy/call.js";
 import { meetsQuota } from "../../policy/call.js";
 import { PathTree, type Pattern, segmentsOf, variablesOf } from "./path-tree.js";
-import { isPlain, servedSegments, tidiedReadings, withoutQuery } from "./spellings.js";
+import { isPlain, percentDecode, servedSegments, tidiedReadings, withoutQuery } from "./spellings.js";
 
 export interface TableRoute extends Route, Pattern {
   /** The file and line that it comes from. */
@@ -15,18 +16,15 @@ export interface Match {
 }
 
 /** First whatever the files say, so that an operator can always undo a penalty. */
-export const PENALTY_ENDPOINTS: TableRoute = {
-  methods: undefined,
-  path: "/obp/{version}/management/ip-penalties/**",
-  exempt: true,
-  managesPenalties: true,
-  source: "fixed",
-};
+export const PENALTY_ENDPOINTS: readonly TableRoute[] = [
+  { methods: ["GET", "POST"], path: "/obp/{version}/management/ip-penalties" },
+  { methods: ["DELETE"], path: "/obp/{version}/management/ip-penalties/{address}" },
+].map((pattern) => ({ ...pattern, exempt: true, managesPenalties: true, source: "fixed" }));
 
 export const BUILTIN = "builtin";
 
 export function isUsers(route: TableRoute): boolean {
-  return route !== PENALTY_ENDPOINTS && !route.source.startsWith(`${BUILTIN}:`);
+  return !route.managesPenalties && !route.source.startsWith(`${BUILTIN}:`);
 }
 
 const CONSUMER_CALL: Match = { route: {}, channel: undefined };
@@ -51,6 +49,8 @@ export class RouteTable {
       segments,
       route: this.tree.first(method, segments),
     }));
+    const [served] = readings;
+    if (served?.route?.managesPenalties && isPlainUpToRange(path)) return matchOf(served.route, served.segments);
     const chosen = readings.find(({ route }) => route?.scope || route?.login) ?? readings[0];
     if (chosen?.route === undefined) return CONSUMER_CALL;
     const { route, segments } = chosen;
@@ -62,6 +62,12 @@ export class RouteTable {
       doubtful ? [] : segments,
     );
   }
+}
+
+/** A range's slash and an IPv6 address's colons are escaped in the path that lifts its penalty. */
+function isPlainUpToRange(path: string): boolean {
+  const last = path.lastIndexOf("/");
+  return isPlain(path.slice(0, last)) && parseRange(percentDecode(path.slice(last + 1))) !== undefined;
 }
 
 function matchOf(route: TableRoute | undefined, segments: readonly string[]): Match {

@@ -43,3 +43,8 @@ function tidied(pieces: readonly string[]): string[] {
   }
   return segments;
 }
+
+/** OBP's `apiPathZero` replaces the first segment of its own paths. */
+export function underPathZero(path: string, pathZero: string): string {
+  return path.startsWith("/obp/") ? `/${pathZero}${path.slice("/obp".length)}` : path;
+}

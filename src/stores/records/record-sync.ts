@@ -3,10 +3,8 @@ import { withDeadline } from "../../base/deadline.js";
 import { repeat } from "../../base/loops.js";
 import { causeOf, Outage } from "../../base/outage.js";
 import { InputError } from "../../base/problems.js";
-import { syncCredentialOf } from "../../config/requirements.js";
 import type { Settings } from "../../config/schema.js";
-import type { ObpClient } from "../../obp/obp-client.js";
-import { SyncSession } from "../../obp/sync-session.js";
+import type { SyncSession } from "../../obp/sync-session.js";
 import { SECOND } from "../../policy/periods.js";
 import { EmbeddedRecords } from "./embedded-records.js";
 import { Mirror } from "./mirror.js";
@@ -32,13 +30,12 @@ export class RecordSync {
   refreshedAt: number | undefined;
   readonly storeOutage: Outage;
   readonly mirrorOutage: Outage;
-  /** Absent when there is no mirror. */
-  readonly session: SyncSession | undefined;
   private readonly mirror: Mirror | undefined;
 
   constructor(
     private readonly settings: Settings,
-    obp: ObpClient,
+    /** Absent when there is no mirror. */
+    readonly session: SyncSession | undefined,
     private readonly audit: RecordAudit,
     private readonly log: Logger,
   ) {
@@ -47,9 +44,6 @@ export class RecordSync {
     this.store = this.openStore(settings["mongodb.url"]);
     this.writer = new RecordWriter(this.store, audit);
     this.isEmbedded = this.store instanceof EmbeddedRecords;
-    const credential = syncCredentialOf(settings);
-    const session = credential && new SyncSession(credential, obp, Date.now);
-    this.session = session;
     this.mirror = session && new Mirror(session, this.store, this.writer, this.reportUnreadable);
   }
 

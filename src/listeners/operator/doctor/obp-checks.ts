@@ -1,5 +1,5 @@
 import { isMapping, type Mapping, mappingsIn } from "../../../base/json.js";
-import { IDENTITY_PATH, ObpTooOld } from "../../../obp/identities/identity-endpoint.js";
+import { ObpTooOld, V7 } from "../../../obp/generations.js";
 import { firstHeader, jsonOf } from "../../../obp/obp-client.js";
 import { FEED_LIMITS, FEED_PATH } from "../../../obp/records-feed.js";
 import { describeAnswer, type SyncSession } from "../../../obp/sync-session.js";
@@ -92,7 +92,7 @@ async function countsLookUps(session: SyncSession): Promise<boolean | undefined>
   const before = await callsMade();
   for (let sent = 0; sent < LOOK_UPS; sent++) {
     // Only a call that was counted is told of a limit.
-    if (Number(firstHeader(await session.get(IDENTITY_PATH, SMALL), "X-Rate-Limit-Limit")) > 0) return true;
+    if (Number(firstHeader(await session.get(V7.identityPath, SMALL), "X-Rate-Limit-Limit")) > 0) return true;
     if (Number.isNaN(before)) return undefined;
   }
   return (await callsMade()) - before >= LOOK_UPS;
