@@ -4,15 +4,20 @@ import { type Problem, suggestion } from "../base/problems.js";
 import { LOGINS } from "../policy/call.js";
 import { isVariable, MAX_PATTERN_SEGMENTS, REST, segmentsOf } from "../request/routes/path-tree.js";
 import type { TableRoute } from "../request/routes/route-table.js";
-import { flag, listOf, oneOf, readAs, text } from "./values.js";
+import type { Value } from "./values.js";
+import { flag, listOf, oneOf, readAs, text, wholeNumber } from "./values.js";
 import type { YamlFile, YamlPath } from "./yaml-file.js";
 
 const METHODS = ["get", "head", "post", "put", "patch", "delete", "options", "trace", "connect"];
 
-const scopeName = readAs("a scope's name, of letters, digits and _", (input) => {
-  const name = input.trim().toLowerCase();
-  return /^[a-z]\w{0,63}$/.test(name) && name !== "per_ip" ? name : undefined;
-});
+const MAX_COST = 1_000_000;
+
+function nameOf(kind: string): Value<string> {
+  return readAs(`a ${kind}'s name, of letters, digits and _`, (input) => {
+    const name = input.trim().toLowerCase();
+    return /^[a-z]\w{0,63}$/.test(name) && name !== "per_ip" ? name : undefined;
+  });
+}
 
 const path = text.superRefine((pattern, context) => {
   const fault = faultInPattern(pattern);
@@ -24,9 +29,11 @@ const routeSchema = z.object({
     .refine((methods) => methods.length > 0, "must name a method, or be left out for any")
     .optional(),
   path,
-  self_service: scopeName.optional(),
+  self_service: nameOf("scope").optional(),
   auth: oneOf(LOGINS).optional(),
   exempt: flag.optional(),
+  group: nameOf("group").optional(),
+  cost: wholeNumber(1, MAX_COST).optional(),
   deletes_channel: flag.optional(),
 });
 
@@ -61,6 +68,8 @@ export function readRoutesFile(file: YamlFile, problems: Problem[]): RoutesFile 
         scope: route.self_service,
         login: route.auth,
         exempt: route.exempt,
+        group: route.group,
+        cost: route.cost,
         deletesChannel: route.deletes_channel,
         source,
       },

@@ -1,7 +1,7 @@
 // From settings, in OBP's names, to the rules that the limiters follow.
 
 import { Calendar } from "../policy/calendar.js";
-import type { GroupRules } from "../policy/consumer-quota.js";
+import type { GroupRules } from "../policy/consumer-plans.js";
 import { limitsFrom, SECOND, UNLIMITED } from "../policy/periods.js";
 import type { Rules } from "../policy/pipeline.js";
 import type { ScopeRules } from "../policy/self-service.js";

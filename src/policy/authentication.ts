@@ -1,5 +1,6 @@
 import { countAttempt } from "./attempts.js";
 import type { Call } from "./call.js";
+import type { ConsumerQuota } from "./consumer-quota.js";
 import { limitedQuotaOf, type Quota } from "./counting.js";
 import type { FailOpenStores } from "./fail-open-stores.js";
 import type { Identification } from "./identification.js";
@@ -23,6 +24,7 @@ export class AuthenticationLimiter {
   constructor(
     private readonly rules: AuthenticationRules,
     private readonly identification: Identification,
+    private readonly quota: ConsumerQuota,
     private readonly stores: FailOpenStores,
     private readonly observer: Observer,
   ) {
@@ -42,7 +44,8 @@ export class AuthenticationLimiter {
     const caller = await this.identification.identify(call);
     if (caller.kind === "refused") return caller;
     if (caller.kind === "failed" && call.credential?.fromGateway) return this.attempt(call, loginAddress(call));
-    if (login === undefined) return UNTOUCHED;
+    // The quota is all that bounds how many accounts one caller can name here, and each gets a counter.
+    if (login === undefined || (await this.quota.wouldRefuse(call, caller))) return UNTOUCHED;
     // An identity provider checks all its users' passwords from one address, so only the account is counted. Each
     // asker has its own count, or anyone could shut any account out of the provider.
     return this.attempt(call, undefined, caller.kind === "consumer" ? caller.consumerId : undefined);

@@ -7,6 +7,9 @@ export interface Span {
   readonly end: number;
 }
 
+/** A second and a minute always run from their first call. */
+export const CALENDAR_PERIODS: readonly Period[] = [HOUR, DAY, WEEK, MONTH];
+
 /** Every zone's offset, and every change of it, is a whole number of these. */
 const QUARTER_HOUR_MS = 15 * MINUTE.ms;
 /** The epoch was a Thursday. */
@@ -15,6 +18,9 @@ const DAYS_SINCE_MONDAY = 3;
 /** The hours, days, weeks and months of a time zone, summer time included. A week starts on Monday. */
 export class Calendar {
   private readonly format: Intl.DateTimeFormat;
+
+  /** By period index: the start and the end of the period that was last asked about, and the end of the next. */
+  private readonly recent: (readonly [number, number, number])[] = [];
 
   constructor(readonly timeZone: string) {
     this.format = new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
@@ -35,6 +41,21 @@ export class Calendar {
       return quarter + direction * outside;
     };
     return { start: (firstOutside(-1) + 1) * QUARTER_HOUR_MS, end: firstOutside(1) * QUARTER_HOUR_MS };
+  }
+
+  /** When a window that is open at `at` ends. Undefined for a period that does not follow the calendar. */
+  endOf(period: Period, at: number): number | undefined {
+    return period.index < HOUR.index ? undefined : this.boundariesNear(period, at)[1];
+  }
+
+  /** Enough for a store whose clock differs from ours to pick the end of its own period. */
+  boundariesNear(period: Period, at: number): readonly [number, number, number] {
+    const known = this.recent[period.index];
+    if (known !== undefined && known[0] <= at && at < known[1]) return known;
+    const { start, end } = this.spanOf(period, at);
+    const boundaries = [start, end, this.spanOf(period, end).end] as const;
+    this.recent[period.index] = boundaries;
+    return boundaries;
   }
 
   /** What the zone's clocks are ahead of UTC by. */

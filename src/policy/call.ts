@@ -6,20 +6,24 @@ export interface Call {
   readonly route: Route;
   /** Absent when Envoy's client has no IP address, as on a Unix socket. */
   readonly client: Client | undefined;
+  /** A browser's CORS preflight. */
+  readonly isPreflight?: boolean;
+  readonly findings: Findings;
+  /** Fills in the three fields below, where that was put off so that a penalised address cannot cause the work. */
+  readonly readContents?: () => void;
   /** Absent on an anonymous call. */
   readonly credential: Credential | undefined;
   /** A hash of the account that a login or a gateway's token names. */
   readonly account: string | undefined;
   /** The signal channel that the call publishes to or deletes, when its name could be read. */
   readonly channel: string | undefined;
-  readonly findings: Findings;
 }
 
 /** What the limiters learn on the way to a verdict, for the access log and the reports. */
 export interface Findings {
   /** Absent when no limiter needed to know. */
   caller: Identity | undefined;
-  /** The call cost OBP a look-up, which will have been wasted if the call is refused. */
+  /** The call cost OBP a look-up that has not been charged, and will have been wasted if the call is refused. */
   costLookUp: boolean;
   /** A refusal that shadow mode did not carry out. */
   shadowTrip: Refused | undefined;
@@ -51,9 +55,14 @@ export interface Route {
   readonly managesPenalties?: boolean | undefined;
 }
 
-/** A login is counted as an attempt instead, unless OBP may serve it as something else. */
-export function meetsQuota({ exempt, login, doubtful }: Route): boolean {
-  return !exempt && (login === undefined || login === "verify_credentials" || doubtful === true);
+/** Its credential is a password or a signature, and is never looked up, since that would be a second attempt. */
+export function isLogin({ login, doubtful }: Route): boolean {
+  return login !== undefined && login !== "verify_credentials" && !doubtful;
+}
+
+/** A login is counted as an attempt instead. */
+export function meetsQuota(route: Route): boolean {
+  return !route.exempt && !isLogin(route);
 }
 
 export interface Client {

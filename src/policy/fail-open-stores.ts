@@ -1,6 +1,9 @@
-import type { Counters, Marks, Quota, Tally } from "./counting.js";
+import type { Counters, GroupCharge, Marks, Quota, Tally } from "./counting.js";
 
 const UNCOUNTED: Tally = { admitted: true, usages: [] };
+
+/** Where a subject is counted while the store is failing. Undefined: nowhere. */
+export type Fallback = (subject: string) => Counters | undefined;
 
 /** The one place where a store's failure becomes fail-open: nothing here rejects. */
 export class FailOpenStores implements Counters, Marks {
@@ -8,14 +11,21 @@ export class FailOpenStores implements Counters, Marks {
     private readonly counters: Counters,
     private readonly marks: Marks,
     private readonly onFailOpen: () => void,
+    private readonly fallback: Fallback = () => undefined,
   ) {}
 
-  take(subject: string, quota: Quota): Promise<Tally> {
-    return withoutCounter(quota) ?? this.counters.take(subject, quota).catch(this.failOpen);
+  take(subject: string, quota: Quota, cost?: number, group?: GroupCharge): Promise<Tally> {
+    return (
+      withoutCounter(quota) ??
+      this.counters.take(subject, quota, cost, group).catch(() => this.takeInOutage(subject, quota, cost, group))
+    );
   }
 
   peek(subject: string, quota: Quota): Promise<Tally> {
-    return withoutCounter(quota) ?? this.counters.peek(subject, quota).catch(() => UNCOUNTED);
+    return (
+      withoutCounter(quota) ??
+      this.counters.peek(subject, quota).catch(() => this.fallback(subject)?.peek(subject, quota) ?? UNCOUNTED)
+    );
   }
 
   get(key: string): Promise<string | undefined> {
@@ -39,10 +49,15 @@ export class FailOpenStores implements Counters, Marks {
     return this.marks.clear(key).catch(() => undefined);
   }
 
-  private readonly failOpen = (): Tally => {
-    this.onFailOpen();
-    return UNCOUNTED;
-  };
+  private async takeInOutage(subject: string, quota: Quota, cost?: number, group?: GroupCharge): Promise<Tally> {
+    const counters = this.fallback(subject);
+    const groupCounters = group && this.fallback(group.subject);
+    if (counters === undefined || (group && !groupCounters)) this.onFailOpen();
+    if (counters !== undefined) return counters.take(subject, quota, cost, groupCounters && group);
+    if (!group || !groupCounters) return UNCOUNTED;
+    const inGroup = await groupCounters.take(group.subject, group.quota, cost);
+    return { admitted: inGroup.admitted || !group.enforced, usages: [], group: inGroup };
+  }
 }
 
 /** A limit of 0 needs no counter, so it still refuses during an outage. */

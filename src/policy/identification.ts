@@ -1,10 +1,11 @@
 import type { Call } from "./call.js";
-import { limitedQuotaOf, type Quota } from "./counting.js";
+import type { Tally } from "./counting.js";
+import { limitedQuotaOf, type Quota, quotaOf } from "./counting.js";
 import type { FailOpenStores } from "./fail-open-stores.js";
-import type { Credential } from "./identity.js";
+import type { Credential, Unknown } from "./identity.js";
 import { ANONYMOUS, type Identities, type Identity } from "./identity.js";
 import { authenticationMessage } from "./messages.js";
-import { HOUR } from "./periods.js";
+import { HOUR, MINUTE } from "./periods.js";
 import { addressSubject } from "./subjects.js";
 import { type Refused, refused } from "./verdict.js";
 
@@ -13,10 +14,16 @@ export interface IdentityRules {
   readonly wastedPerMinute: number;
 }
 
+/** Full for an hour, once an address has had a call served as unknown that should have been refused. */
+const SUSPECT: Quota = quotaOf("served", { hour: 1 });
+const WAIT_A_SECOND: Quota = quotaOf("served", { second: 1 });
+
 /** Works out who is calling, without letting one address turn the limiter into a flood of look-ups at OBP. */
 export class Identification {
   private readonly wasted: Quota;
-  private readonly wastedWhileQueuing: Quota;
+  private readonly wastedWhileSlow: Quota;
+  /** Until when each gateway's host is known to be one. OBP accepts few hosts, so this stays small. */
+  private readonly gateways = new Map<string, number>();
 
   constructor(
     private readonly rules: IdentityRules,
@@ -27,7 +34,7 @@ export class Identification {
   ) {
     const limit = rules.wastedPerMinute;
     this.wasted = limitedQuotaOf("attempts", { minute: limit });
-    this.wastedWhileQueuing = limitedQuotaOf("attempts", { minute: limit > 0 ? Math.ceil(limit / 10) : limit });
+    this.wastedWhileSlow = limitedQuotaOf("attempts", { minute: limit > 0 ? Math.ceil(limit / 10) : limit });
   }
 
   /** The caller, when that takes no waiting. */
@@ -50,7 +57,24 @@ export class Identification {
     return identity;
   }
 
+  /** For a call that has been refused. Its look-up is wasted, also if OBP has yet to answer it. */
   async chargeWastedLookUp(call: Call): Promise<void> {
+    const { findings } = call;
+    if (findings.costLookUp) await this.chargeWasted(call);
+    else if (findings.caller?.kind === "unknown")
+      void findings.caller.late?.then(async () => findings.costLookUp && this.chargeWasted(call));
+  }
+
+  /** For a call that was served as unknown, and should have been refused. */
+  async suspect(call: Call): Promise<void> {
+    if (call.client?.exempt) return;
+    await Promise.all([
+      this.stores.take(addressSubject("suspect", call), SUSPECT),
+      call.findings.costLookUp && this.chargeWasted(call),
+    ]);
+  }
+
+  private async chargeWasted(call: Call): Promise<void> {
     if (!call.client?.exempt) await this.stores.take(addressSubject("wasted", call), this.wasted);
   }
 
@@ -63,33 +87,72 @@ export class Identification {
   }
 
   private async find(call: Call, credential: Credential, deadline: number): Promise<Identity | Refused> {
+    const { fromGateway } = credential;
+    const { client, findings } = call;
     const identity = await this.identities.find(credential, {
-      address: call.client?.address,
+      address: client?.address,
+      sender: `${fromGateway ? "gateway " : ""}${client?.group}`,
+      // So that each failure has been counted before the next token is tried.
+      isSerial: () => fromGateway && !client?.exempt && !this.isKnownGateway(call),
       waitMs: deadline - this.now(),
-      veto: () => this.veto(call, this.wasted),
-      lookedUp: async ({ kind }) => {
-        call.findings.costLookUp = kind !== "failed";
-        if (kind === "failed") await this.chargeWastedLookUp(call);
-        if (kind === "consumer" && credential.fromGateway) await this.stores.set(gatewayMark(call), "1", HOUR.ms);
+      veto: () => this.veto(call),
+      lookedUp: async (answer, respelt) => {
+        const accepted = answer !== undefined && answer.kind !== "failed";
+        const isWasted = answer?.kind === "failed" || (accepted && respelt && !fromGateway);
+        findings.costLookUp = !isWasted;
+        if (isWasted) await this.chargeWasted(call);
+        if (accepted && fromGateway) {
+          this.gateways.set(gatewayMark(call), this.now() + MINUTE.ms);
+          await this.stores.set(gatewayMark(call), "1", HOUR.ms);
+        }
       },
     });
-    // Otherwise a suspended Consumer could jam the queue with respellings of its token, and pass as unknown.
-    const jamming = identity.kind === "unknown" && identity.queued && (await this.veto(call, this.wastedWhileQueuing));
-    return jamming || identity;
+    if (identity.kind !== "unknown" || client?.exempt) return identity;
+    const refusal = await this.refuseUnknown(call, identity);
+    if (refusal === undefined) return identity;
+    findings.caller = identity;
+    return refusal;
   }
 
-  private async veto(call: Call, quota: Quota): Promise<Refused | undefined> {
+  /** A slow look-up must be no way in, so an address that makes them slow, or has abused them, is not served blind. */
+  private async refuseUnknown(call: Call, { queued }: Unknown): Promise<Refused | undefined> {
+    const [suspect, wasteful] = await Promise.all([
+      this.ifFull(call, "suspect", SUSPECT),
+      this.ifFull(call, "wasted", this.wastedWhileSlow),
+    ]);
+    if (!queued) return suspect ?? wasteful;
+    const usages = WAIT_A_SECOND.windows.map((window) => ({ window, count: window.limit, resetMs: window.period.ms }));
+    return suspect ?? wasteful ?? refusalOf(addressSubject("wasted", call), WAIT_A_SECOND, { admitted: false, usages });
+  }
+
+  private async veto(call: Call): Promise<Refused | undefined> {
     if (call.client?.exempt) return undefined;
     if (call.credential?.fromGateway) {
       // OBP accepts such tokens only from hosts on its allow-list, so one that verified came from the bank's own.
-      if ((await this.stores.get(gatewayMark(call))) !== undefined) return undefined;
+      if (this.isKnownGateway(call)) return undefined;
+      if ((await this.stores.get(gatewayMark(call))) !== undefined) {
+        this.gateways.set(gatewayMark(call), this.now() + MINUTE.ms);
+        return undefined;
+      }
       const tripped = await this.loginsTripped(call);
       if (tripped !== undefined) return tripped;
     }
-    const subject = addressSubject("wasted", call);
-    const tally = await this.stores.peek(subject, quota);
-    return tally.admitted ? undefined : refused({ limiter: "identity", subject, quota, tally }, authenticationMessage);
+    return this.ifFull(call, "wasted", this.wasted);
   }
+
+  private isKnownGateway(call: Call): boolean {
+    return this.now() < (this.gateways.get(gatewayMark(call)) ?? 0);
+  }
+
+  private async ifFull(call: Call, kind: "wasted" | "suspect", quota: Quota): Promise<Refused | undefined> {
+    const subject = addressSubject(kind, call);
+    const tally = await this.stores.peek(subject, quota);
+    return tally.admitted ? undefined : refusalOf(subject, quota, tally);
+  }
+}
+
+function refusalOf(subject: string, quota: Quota, tally: Tally): Refused {
+  return refused({ limiter: "identity", subject, quota, tally }, authenticationMessage);
 }
 
 function gatewayMark(call: Call): string {

@@ -7,6 +7,8 @@ export interface Credential {
   readonly headers: readonly string[];
   /** A DAuth or Gateway Login token. These have no login call, so each one is an attempt. */
   readonly fromGateway: boolean;
+  /** An OAuth 1 signature, which covers the URL and so cannot be looked up. */
+  readonly isOAuth1?: boolean;
   /** The proven certificates alone, which still name a Consumer when the rest fails. */
   readonly fallback: Credential | undefined;
 }
@@ -18,8 +20,16 @@ export type Identity =
   | { readonly kind: "unnamed" }
   /** OBP rejected the credential, with this answer. */
   | { readonly kind: "failed"; readonly status: number; readonly body: string }
-  /** OBP gave no answer in time. `queued`: the look-up had to wait behind others. */
-  | { readonly kind: "unknown"; readonly queued: boolean };
+  | Unknown;
+
+/** OBP gave no answer in time. */
+export interface Unknown {
+  readonly kind: "unknown";
+  /** The look-up never began, because its address has too many others waiting. */
+  readonly queued: boolean;
+  /** The answer, should one still come. It always settles. */
+  readonly late?: Promise<Identity | undefined>;
+}
 
 export const ANONYMOUS: Identity = { kind: "anonymous" };
 export const UNNAMED = { kind: "unnamed" } as const;
@@ -28,11 +38,18 @@ export const UNNAMED = { kind: "unnamed" } as const;
 export interface IdentityQuery {
   /** The client's address, which OBP checks a gateway's token against. */
   readonly address: string | undefined;
+  /** Whose share of the queue the look-up takes. */
+  readonly sender: string;
+  /** Whether the sender's look-ups must go one at a time. */
+  isSerial(): boolean;
   readonly waitMs: number;
   /** Asked just before a look-up would go to OBP. A refusal stops it. */
   veto(): Promise<Refused | undefined>;
-  /** Told of the look-up that this call caused, even if the call has stopped waiting for it. */
-  lookedUp(identity: Identity): Promise<void>;
+  /**
+   * Told of the look-up that this call caused, even if the call has stopped waiting for it. `respelt`: the credential
+   * is not written as clients write it, and there is no end to such spellings.
+   */
+  lookedUp(identity: Identity | undefined, respelt: boolean): Promise<void>;
 }
 
 /** OBP's answers about credentials. Neither method fails. */

@@ -17,6 +17,17 @@ export function anonymousMessage({ window: { limit } }: Usage): string {
     : `${TOO_MANY} We only allow ${limit} requests per hour for anonymous access.`;
 }
 
+/** Ours alone: OBP has no groups. */
+export function groupMessage(group: string, consumerId: string | undefined, { limit, period }: Window): string {
+  const caller = consumerId === undefined ? "this address" : `this Consumer (consumer_id: ${consumerId})`;
+  return `${TOO_MANY} We only allow ${limit} requests per ${period.name} in the group ${group} for ${caller}.`;
+}
+
+/** Without it, a refusal that says that calls remain would be a puzzle. */
+export function withCost(message: string, cost: number): string {
+  return cost === 1 ? message : `${message} This request counts as ${cost}.`;
+}
+
 /** Ours alone: OBP always knows its caller. */
 export function unidentifiedMessage({ window: { limit } }: Usage): string {
   return `${TOO_MANY} We only allow ${limit} requests per minute while the caller cannot be identified.`;

@@ -2,7 +2,7 @@ import type { Call } from "./call.js";
 import type { Counters, Quota } from "./counting.js";
 import { quotaOf } from "./counting.js";
 import { penaltyMessage } from "./messages.js";
-import { penaltySubject } from "./subjects.js";
+import { penaltySubject, preflightSubject } from "./subjects.js";
 import type { Verdict } from "./verdict.js";
 import { refused, UNTOUCHED } from "./verdict.js";
 
@@ -23,9 +23,12 @@ export interface PenaltySource {
   on(address: string): Penalty | undefined;
 }
 
+/** A browser sends a preflight before each call, and can read the call's refusal only if the preflight is served. */
+const SPARE_PREFLIGHTS = 120;
+
 /** An operator's limit on an address. It holds in every mode. */
 export class PenaltyLimiter {
-  private readonly quotas = new WeakMap<Penalty, Quota>();
+  private readonly quotas = new WeakMap<Penalty, Record<"calls" | "preflights", Quota>>();
 
   constructor(
     private readonly penalties: PenaltySource,
@@ -36,10 +39,15 @@ export class PenaltyLimiter {
     return client === undefined || route.managesPenalties ? undefined : this.penalties.on(client.address);
   }
 
-  async check(penalty: Penalty): Promise<Verdict> {
-    const quota = this.quotas.get(penalty) ?? quotaOf("attempts", { minute: penalty.perMinute });
-    this.quotas.set(penalty, quota);
-    const subject = penaltySubject(penalty.range, penalty.createdAt);
+  async check({ isPreflight }: Call, penalty: Penalty): Promise<Verdict> {
+    const { range, createdAt, perMinute } = penalty;
+    const quotas = this.quotas.get(penalty) ?? {
+      calls: quotaOf("attempts", { minute: perMinute }),
+      preflights: quotaOf("attempts", { minute: perMinute + SPARE_PREFLIGHTS }),
+    };
+    this.quotas.set(penalty, quotas);
+    const quota = isPreflight ? quotas.preflights : quotas.calls;
+    const subject = (isPreflight ? preflightSubject : penaltySubject)(range, createdAt);
     const tally = await this.counters.take(subject, quota);
     if (tally.admitted) return UNTOUCHED;
     return refused({ limiter: "penalty", subject, quota, tally }, () =>

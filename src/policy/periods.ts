@@ -33,6 +33,8 @@ export function limitsFrom(limitOf: (period: Period) => number): Limits {
   };
 }
 
+export const NO_LIMITS: Limits = limitsFrom(() => UNLIMITED);
+
 /** Rounds up, so that a client that waits this long is never early. */
 export function wholeSeconds(ms: number): number {
   return Math.ceil(ms / SECOND.ms);

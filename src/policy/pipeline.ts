@@ -1,7 +1,8 @@
 import { AuthenticationLimiter, type AuthenticationRules } from "./authentication.js";
 import type { Call } from "./call.js";
-import type { OverrideSource } from "./consumer-quota.js";
-import { ConsumerQuota, type ConsumerRules, type RecordSource } from "./consumer-quota.js";
+import type { ConsumerRules, OverrideSource, RecordSource } from "./consumer-plans.js";
+import { ConsumerPlans } from "./consumer-plans.js";
+import { ConsumerQuota } from "./consumer-quota.js";
 import type { FailOpenStores } from "./fail-open-stores.js";
 import { Identification, type IdentityRules } from "./identification.js";
 import type { Identities } from "./identity.js";
@@ -45,7 +46,7 @@ export class Pipeline {
 
   constructor(
     private readonly rules: Rules,
-    { stores, penalties, identities, records, observer, now }: Dependencies,
+    { stores, penalties, identities, records, overrides, observer, now }: Dependencies,
   ) {
     const loginsTripped = (call: Call): Promise<Refused | undefined> => this.authentication.addressTripped(call);
     const identification = new Identification(rules.identity, identities, loginsTripped, stores, now);
@@ -53,16 +54,18 @@ export class Pipeline {
     this.channels = new SignalChannels(rules.channelTtlMs, identification, stores);
     this.penalty = new PenaltyLimiter(penalties, stores);
     this.selfService = new SelfServiceLimiter(rules.selfService, this.channels, identification, stores, observer);
-    this.authentication = new AuthenticationLimiter(rules.authentication, identification, stores, observer);
-    this.quota = new ConsumerQuota(rules.consumer, records, identification, stores, observer, now);
+    const plans = new ConsumerPlans(rules.consumer, records, overrides, observer, now);
+    this.quota = new ConsumerQuota(rules.consumer, plans, identification, stores, observer);
+    this.authentication = new AuthenticationLimiter(rules.authentication, identification, this.quota, stores, observer);
     this.observer = observer;
   }
 
   /** The limiters in the spec's order. The first refusal ends it. */
   async decide(call: Call): Promise<Verdict> {
     const penalty = this.penalty.penaltyOn(call);
-    const penalised = penalty === undefined ? UNTOUCHED : await this.penalty.check(penalty);
+    const penalised = penalty === undefined ? UNTOUCHED : await this.penalty.check(call, penalty);
     if (penalised.kind === "refused") return penalised;
+    call.readContents?.();
 
     const selfService = this.selfService.appliesTo(call) ? await this.selfService.check(call) : UNTOUCHED;
     if (selfService.kind === "refused") return this.refuse(call, selfService);
@@ -74,13 +77,13 @@ export class Pipeline {
     if (quota?.kind === "refused") return this.refuse(call, quota);
 
     if (call.channel !== undefined && this.rules.selfService.enabled) await this.channels.follow(call, call.channel);
-    // The headers describe a self-service scope if there is one, else the quota, else the login.
+    // The headers describe a self-service scope if there is one, else the quota or the group, else the login.
     return selfService.shown === undefined ? (quota ?? login) : selfService;
   }
 
   /** Every refusal but a penalty's ends here. Outside enforce mode, it is only noted. */
   private async refuse(call: Call, refusal: Refused): Promise<Verdict> {
-    if (call.findings.costLookUp) await this.identification.chargeWastedLookUp(call);
+    await this.identification.chargeWastedLookUp(call);
     if (this.rules.mode === "enforce") return refusal;
     tripInShadow(call, refusal, this.observer);
     return UNTOUCHED;

@@ -6,13 +6,17 @@ export function consumerSubject(consumerId: string): string {
 }
 
 /** Callers with no address share one counter, or having none would be a way round the limit. */
-export function addressSubject(kind: "anonymous" | "unidentified" | "wasted", { client }: Call): string {
+export function addressSubject(kind: "anonymous" | "unidentified" | "wasted" | "suspect", { client }: Call): string {
   return `${kind}:${client?.group ?? "unknown"}`;
 }
 
 /** A range has one counter. A new penalty on the same range starts a new one. */
 export function penaltySubject(range: string, createdAt: number): string {
   return `penalty:${range}@${createdAt}`;
+}
+
+export function preflightSubject(range: string, createdAt: number): string {
+  return `${penaltySubject(range, createdAt)}:preflights`;
 }
 
 export function scopeSubject(scope: string, by: "address" | "consumer", owner: string): string {
@@ -32,17 +36,27 @@ export function accountSubject(account: string, asker: string | undefined): stri
   return `auth:account:${account}${asker ? `:for:${asker}` : ""}`;
 }
 
+/** The calls that a quota's subject makes in one group of routes. */
+export function groupSubject(group: string, subject: string): string {
+  return `group:${group}:${subject}`;
+}
+
+/** The quota's subject that a group's subject belongs to. Any other subject is its own. */
+export function ungrouped(subject: string): string {
+  return subject.startsWith("group:") ? subject.slice(subject.indexOf(":", "group:".length) + 1) : subject;
+}
+
 export interface SubjectParts {
   readonly kind: string;
-  /** Of a self-service subject. */
+  /** A self-service subject's scope, or a group's name. */
   readonly scope: string | undefined;
-  /** What a self-service or login counter is keyed by: `address`, `consumer`, `account` or `global`. */
+  /** What a self-service, login or group counter is keyed by, such as `address`, `consumer`, `account` or `global`. */
   readonly by: string | undefined;
   /** The address, range, account or Consumer. Empty for a global counter. */
   readonly owner: string;
 }
 
-const SUBJECT = /^(?:self_service:([^:]+):([^:]+)|auth:([^:]+)|[^:]*):?(.*)$/s;
+const SUBJECT = /^(?:(?:self_service|group):([^:]+):([^:]+)|auth:([^:]+)|[^:]*):?(.*)$/s;
 
 export function parseSubject(subject: string): SubjectParts {
   const [, scope, scopeBy, loginBy, owner = ""] = SUBJECT.exec(subject) ?? [];
@@ -51,4 +65,10 @@ export function parseSubject(subject: string): SubjectParts {
 
 export function isConsumerSubject(subject: string): boolean {
   return subject.startsWith("consumer:");
+}
+
+/** The limiter whose counter it is. */
+export function limiterOf(subject: string): string {
+  const { kind } = parseSubject(subject);
+  return ["unidentified", "wasted", "suspect"].includes(kind) ? "identity" : kind;
 }

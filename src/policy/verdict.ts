@@ -1,5 +1,5 @@
-import { isFull, type Quota, type Tally, type Usage } from "./counting.js";
-import { BLOCKED } from "./periods.js";
+import type { Quota, Tally, Usage } from "./counting.js";
+import { hasRoom } from "./counting.js";
 
 export const LIMITERS = [
   "none",
@@ -23,6 +23,9 @@ export interface Allowed {
   /** The window that the X-Rate-Limit headers describe. Without one they read -1. */
   readonly shown: Usage | undefined;
   readonly warning?: string;
+  /** The group that also counted the call, and its windows. */
+  readonly group?: string;
+  readonly groupUsages?: readonly Usage[];
 }
 
 export interface Refused {
@@ -34,9 +37,10 @@ export interface Refused {
   readonly group?: string;
   readonly message: string;
   readonly usages: readonly Usage[];
+  readonly groupUsages?: readonly Usage[];
   /** The shortest window that refused the call. */
   readonly shown: Usage;
-  /** Absent when a limit of 0 blocks the call, since waiting will not help. */
+  /** Absent when a limit is below the cost of the call, as 0 is, since waiting will not help. */
   readonly retryAfterMs: number | undefined;
   /** OBP's own answer to a failed credential, sent in place of the 429. */
   readonly obpAnswer?: { readonly status: number; readonly body: string };
@@ -53,19 +57,37 @@ export interface Trip {
   readonly subject: string;
   readonly quota: Quota;
   readonly tally: Tally;
+  readonly cost?: number | undefined;
   /** Windows of other subjects that counted the same call, and will have to admit the retry too. */
   readonly alsoCounted?: readonly Usage[];
 }
 
 export function refused(trip: Trip, message: (shown: Usage) => string): Refused {
-  const { limiter, subject, quota, tally, alsoCounted } = trip;
-  const full = tally.usages.filter(isFull);
+  const { limiter, subject, quota, tally, cost = 1, alsoCounted } = trip;
+  const full = tally.usages.filter((usage) => !hasRoom(usage, cost));
   // Where refused attempts count, a window that this one only just filled did not refuse it.
   const overrun = quota.counts === "attempts" ? full.find((usage) => usage.count > usage.window.limit) : undefined;
   const shown = overrun ?? full[0];
   if (shown === undefined) throw new Error("a call was refused though no window is full");
   const usages = alsoCounted === undefined ? tally.usages : [...alsoCounted, ...tally.usages];
-  const retryAfterMs =
-    shown.window.limit === BLOCKED ? undefined : Math.max(...usages.filter(isFull).map((usage) => usage.resetMs));
-  return { kind: "refused", limiter, subject, message: message(shown), usages, shown, retryAfterMs };
+  return {
+    kind: "refused",
+    limiter,
+    subject,
+    message: message(shown),
+    usages,
+    shown,
+    retryAfterMs: retryAfter(usages, cost),
+  };
+}
+
+/** Until every one of the windows has room. Undefined if one never will. */
+export function retryAfter(usages: readonly Usage[], cost: number): number | undefined {
+  let waitMs = 0;
+  for (const usage of usages) {
+    if (hasRoom(usage, cost)) continue;
+    if (usage.window.limit < cost) return undefined;
+    waitMs = Math.max(waitMs, usage.resetMs);
+  }
+  return waitMs;
 }

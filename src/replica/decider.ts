@@ -2,17 +2,16 @@ import { SharedDeadline } from "../base/deadline.js";
 import { addressSettingsOf } from "../config/rules.js";
 import type { Dependencies, Rules } from "../policy/pipeline.js";
 import { Pipeline } from "../policy/pipeline.js";
+import type { ReadCall } from "../request/call-reader.js";
 import { CallReader } from "../request/call-reader.js";
 import { Certificates } from "../request/certificates.js";
 import { ClientAddresses } from "../request/client-address.js";
-import { isOversized, MAX_CREDENTIAL_BYTES } from "../request/credentials.js";
 import type { HttpRequest } from "../request/http-request.js";
 import { RouteTable } from "../request/routes/route-table.js";
-import { MAX_PATH_BYTES, withoutQuery } from "../request/routes/spellings.js";
 import type { Metrics } from "../telemetry/metrics.js";
 import type { ActiveConfig } from "./active-config.js";
 import type { Decision } from "./decision.js";
-import { allowance, denial, observation, oversized, PASS } from "./decision.js";
+import { allowance, denial, observation, oversizedDenial, PASS, undecided } from "./decision.js";
 import type { Explanation } from "./explain.js";
 import { explain } from "./explain.js";
 import { limitHeaders } from "./limit-headers.js";
@@ -55,22 +54,24 @@ export class Decider {
     const { mode } = rules;
     if (mode === "off") return PASS;
     const startedAt = performance.now();
+    let call: ReadCall | undefined;
     try {
-      if (withoutQuery(request.path).length > MAX_PATH_BYTES) {
-        return mode === "shadow" ? PASS : oversized(414, "path", MAX_PATH_BYTES);
-      }
-      const call = reader.read(request);
-      if (call.credential && isOversized(call.credential)) {
-        return mode === "shadow" ? PASS : oversized(431, "credential headers", MAX_CREDENTIAL_BYTES);
-      }
+      call = reader.classify(request);
       const verdict = await this.deadline.race(pipeline.decide(call));
+      if (call.oversized !== undefined && verdict.kind === "allowed") {
+        this.metrics.oversized[call.oversized]++;
+        return mode === "shadow" ? PASS : oversizedDenial(call.oversized);
+      }
       this.reporter.decided(call, verdict, performance.now() - startedAt);
       if (verdict.kind === "refused") return denial(call, verdict, limitHeaders(verdict, ietfHeaders), request);
       return mode === "shadow"
         ? observation(call, verdict)
         : allowance(call, verdict, limitHeaders(verdict, ietfHeaders));
     } catch (error) {
-      return this.failOpen(error);
+      const pass = this.failOpen(error);
+      if (call === undefined || mode === "shadow") return pass;
+      if (call.oversized !== undefined) return oversizedDenial(call.oversized);
+      return undecided(call);
     }
   }
 
@@ -94,6 +95,7 @@ export class Decider {
       new RouteTable(routes),
       new ClientAddresses(addressSettingsOf(settings), () => ignoredHeaders.forwarded_address++),
       new Certificates(settings["trust.certificate.peers"], () => ignoredHeaders.certificate++),
+      settings.berlin_group_v1_3_alias_path,
     );
     return { rules, reader, pipeline: new Pipeline(rules, this.dependencies), ietfHeaders: settings["headers.ietf"] };
   }

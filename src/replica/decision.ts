@@ -1,12 +1,14 @@
 // What is to be done with a request, in HTTP's terms. A listener puts it into its own protocol.
-
+import { randomUUID } from "node:crypto";
 import type { Call } from "../policy/call.js";
 import { outcomeOf } from "../policy/call.js";
 import { QUOTA_CODE } from "../policy/messages.js";
 import type { Allowed, Refused, Verdict } from "../policy/verdict.js";
 import type { ReadCall } from "../request/call-reader.js";
+import { MAX_CREDENTIAL_BYTES } from "../request/credentials.js";
 import type { HeaderEdits, HttpRequest } from "../request/http-request.js";
 import { isGrpc } from "../request/http-request.js";
+import { MAX_PATH_BYTES, MAX_PATH_SEGMENTS } from "../request/routes/spellings.js";
 import type { Header } from "./limit-headers.js";
 
 export interface Decision {
@@ -29,7 +31,7 @@ const GRPC_RESOURCE_EXHAUSTED: Header = ["grpc-status", "8"];
 const GRPC_UNAUTHENTICATED: Header = ["grpc-status", "16"];
 
 export function allowance(call: ReadCall, verdict: Allowed, headers: readonly Header[]): Decision {
-  return { denial: undefined, headers, edits: editsFor(call, verdict), logFields: logFieldsOf(call, verdict) };
+  return { denial: undefined, headers, edits: editsFor(call), logFields: logFieldsOf(call, verdict) };
 }
 
 /** In shadow mode neither the request nor the response is changed. */
@@ -44,19 +46,42 @@ export function denial(call: Call, refusal: Refused, headers: readonly Header[],
   const grpcStatus = obpAnswer ? GRPC_UNAUTHENTICATED : GRPC_RESOURCE_EXHAUSTED;
   return {
     denial: obpAnswer ?? { status: 429, body: grpc ? message : refusalBody(refusal, request.path) },
-    headers: [grpc ? grpcStatus : JSON_TYPE, ...headers],
+    headers: [grpc ? grpcStatus : JSON_TYPE, correlationId(), ...headers],
     edits: undefined,
     logFields: logFieldsOf(call, refusal),
   };
 }
 
-export function oversized(status: 414 | 431, what: string, maxBytes: number): Decision {
-  const body = JSON.stringify({ code: status, message: `The ${what} may be ${maxBytes} bytes at most.` });
-  return { ...PASS, denial: { status, body }, headers: [JSON_TYPE] };
+/** For a call that could not be decided in time. OBP must still not see what the caller has not proven. */
+export function undecided(call: ReadCall): Decision {
+  return { ...PASS, edits: editsFor(call) };
 }
 
-function editsFor({ edits }: ReadCall, { limiter }: Allowed): Decision["edits"] {
-  if (edits?.removeIfAnonymous === undefined || limiter !== "anonymous") return edits;
+export const OVERSIZED = {
+  path: { status: 414, message: `The path may be ${MAX_PATH_BYTES} bytes and ${MAX_PATH_SEGMENTS} segments at most.` },
+  credential: { status: 431, message: `The credential headers may be ${MAX_CREDENTIAL_BYTES} bytes at most.` },
+} as const;
+
+export function oversizedDenial(part: keyof typeof OVERSIZED): Decision {
+  const { status, message } = OVERSIZED[part];
+  return {
+    denial: { status, body: JSON.stringify({ code: status, message }) },
+    headers: [JSON_TYPE, correlationId()],
+    edits: undefined,
+    logFields: [
+      ["verdict", "refused"],
+      ["oversized", part],
+    ],
+  };
+}
+
+/** A refusal never reaches OBP, which gives each of its own answers one. */
+function correlationId(): Header {
+  return ["correlation-id", randomUUID()];
+}
+
+function editsFor({ edits, findings: { caller } }: ReadCall): Decision["edits"] {
+  if (edits?.removeIfAnonymous === undefined || caller?.kind !== "failed") return edits;
   return { set: edits.set, remove: [...edits.remove, edits.removeIfAnonymous] };
 }
 
@@ -66,7 +91,14 @@ function logFieldsOf(call: Call, verdict: Verdict): LogField[] {
   if (caller?.kind === "consumer") fields.push(["consumer", caller.consumerId]);
   else if (caller !== undefined) fields.push(["caller", caller.kind]);
   const trip = verdict.kind === "refused" ? verdict : shadowTrip;
-  if (trip !== undefined) fields.push(["limiter", trip.limiter], ["subject", trip.subject]);
+  if (trip !== undefined)
+    fields.push(
+      ["limiter", trip.limiter],
+      ["subject", trip.subject],
+      ["period", trip.shown.window.period.name],
+      ["limit", `${trip.shown.window.limit}`],
+    );
+  if (call.route.group !== undefined) fields.push(["group", call.route.group]);
   if (call.account !== undefined) fields.push(["account", call.account]);
   if (call.channel !== undefined) fields.push(["channel", call.channel]);
   if (call.credential?.fromGateway) fields.push(["gateway", "true"]);
@@ -79,5 +111,7 @@ function refusalBody({ limiter, message }: Refused, target: string): string {
   const beforeRouting = limiter === "penalty" || limiter === "self_service";
   if (beforeRouting || !target.includes("berlin-group")) return JSON.stringify({ code: 429, message });
   const code = message.startsWith(QUOTA_CODE) ? "ACCESS_EXCEEDED" : "429";
-  return JSON.stringify({ tppMessages: [{ category: "ERROR", code, path: target, text: message }] });
+  return JSON.stringify({
+    tppMessages: [{ category: "ERROR", code, path: target.slice(0, MAX_PATH_BYTES), text: message }],
+  });
 }

@@ -1,4 +1,5 @@
-import type { Counters, Marks, Quota, Tally, Usage } from "../policy/counting.js";
+import type { Counters, Marks, Quota, Standing, Usage } from "../policy/counting.js";
+import { countCall } from "../policy/counting.js";
 import { FailOpenStores } from "../policy/fail-open-stores.js";
 import type { Dependencies, Rules } from "../policy/pipeline.js";
 import { Pipeline } from "../policy/pipeline.js";
@@ -19,12 +20,16 @@ export interface Explanation {
 export async function explain(call: ReadCall, rules: Rules, dependencies: Dependencies): Promise<Explanation> {
   const { stores } = dependencies;
   const windows: { subject: string; usage: Usage }[] = [];
+  const standing = async (subject: string, quota: Quota): Promise<Standing> => {
+    const { usages } = await stores.peek(subject, quota);
+    if (parseSubject(subject).kind !== "wasted") windows.push(...usages.map((usage) => ({ subject, usage })));
+    return { quota, usages };
+  };
   const counters: Counters = {
     peek: (subject, quota) => stores.peek(subject, quota),
-    async take(subject, quota) {
-      const tally = await stores.peek(subject, quota);
-      if (parseSubject(subject).kind !== "wasted") windows.push(...tally.usages.map((usage) => ({ subject, usage })));
-      return asIfCounted(tally, quota);
+    async take(subject, quota, cost = 1, group) {
+      const inGroup = group && { ...(await standing(group.subject, group.quota)), enforced: group.enforced };
+      return countCall(await standing(subject, quota), cost, dependencies.now(), inGroup);
     },
   };
   const ignore = (): void => undefined;
@@ -41,16 +46,6 @@ export async function explain(call: ReadCall, rules: Rules, dependencies: Depend
   if (verdict.kind === "refused" && verdict.retryAfterMs === undefined)
     windows.push({ subject: verdict.subject, usage: verdict.shown });
   return { mode: rules.mode, call, windows, verdict };
-}
-
-function asIfCounted(tally: Tally, quota: Quota): Tally {
-  if (!tally.admitted && quota.counts === "served") return tally;
-  const usages = tally.usages.map(({ window, count, resetMs }) => ({
-    window,
-    count: count + 1,
-    resetMs: resetMs || window.period.ms,
-  }));
-  return { admitted: tally.admitted, usages };
 }
 
 function readOnly(marks: Marks): Marks {

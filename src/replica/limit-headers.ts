@@ -1,10 +1,10 @@
-import { isLimited, remaining, type Usage } from "../policy/counting.js";
+import { isLimited, remaining } from "../policy/counting.js";
 import { SECOND, UNLIMITED, wholeSeconds } from "../policy/periods.js";
 import type { Verdict } from "../policy/verdict.js";
 
 export type Header = readonly [name: string, value: string];
 
-const EXPOSED = "Retry-After, X-Rate-Limit-Limit, X-Rate-Limit-Remaining, X-Rate-Limit-Reset";
+const EXPOSED = "Correlation-Id, Retry-After, X-Rate-Limit-Limit, X-Rate-Limit-Remaining, X-Rate-Limit-Reset";
 
 /** What the client is told of a verdict. `ietf` adds the fields of the IETF's RateLimit draft. */
 export function limitHeaders(verdict: Verdict, ietf: boolean): Header[] {
@@ -15,7 +15,7 @@ export function limitHeaders(verdict: Verdict, ietf: boolean): Header[] {
     ["x-rate-limit-remaining", `${shown ? remaining(shown) : UNLIMITED}`],
     ["x-rate-limit-reset", `${shown ? wholeSeconds(shown.resetMs) : UNLIMITED}`],
   ];
-  if (ietf && shown) headers.push(...ietfHeaders(usages.filter(isLimited)));
+  if (ietf && shown) headers.push(...ietfHeaders(verdict));
   if (verdict.kind === "allowed") {
     if (verdict.warning !== undefined) headers.push(["x-rate-limit-warning", verdict.warning]);
     return headers;
@@ -32,14 +32,15 @@ export function limitHeaders(verdict: Verdict, ietf: boolean): Header[] {
 /** A structured field's integer has at most 15 digits. */
 const MAX_INTEGER = 999_999_999_999_999;
 
-function ietfHeaders(usages: readonly Usage[]): Header[] {
+function ietfHeaders({ usages = [], group, groupUsages = [] }: Verdict): Header[] {
   const policies: string[] = [];
   const standings: string[] = [];
   const seen = new Set<string>();
-  for (const usage of usages) {
+  for (const usage of [...usages, ...groupUsages].filter(isLimited)) {
     const { period, limit } = usage.window;
     // A period comes twice when the call also counts against a counter that it shares with other addresses.
-    const name = seen.has(period.name) ? `"shared-per-${period.name}"` : `"per-${period.name}"`;
+    const prefix = groupUsages.includes(usage) ? `${group}-` : seen.has(period.name) ? "shared-" : "";
+    const name = `"${prefix}per-${period.name}"`;
     seen.add(period.name);
     policies.push(`${name};q=${Math.min(limit, MAX_INTEGER)};w=${period.ms / SECOND.ms}`);
     standings.push(`${name};r=${Math.min(remaining(usage), MAX_INTEGER)};t=${wholeSeconds(usage.resetMs)}`);

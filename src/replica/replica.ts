@@ -14,9 +14,13 @@ import { OAuth2Clients } from "../obp/identities/oauth2-clients.js";
 import { SharedCache } from "../obp/identities/shared-cache.js";
 import { ObpClient } from "../obp/obp-client.js";
 import { SyncSession } from "../obp/sync-session.js";
-import { NO_OVERRIDES } from "../policy/consumer-quota.js";
+import { NO_OVERRIDES } from "../policy/consumer-plans.js";
+import type { Counters } from "../policy/counting.js";
+import type { Fallback } from "../policy/fail-open-stores.js";
 import { FailOpenStores } from "../policy/fail-open-stores.js";
+import { limiterOf } from "../policy/subjects.js";
 import { openCounterStores } from "../stores/counter-stores.js";
+import { EmbeddedCounters } from "../stores/counters/embedded-counters.js";
 import { RecordAudit } from "../stores/records/record-audit.js";
 import { RecordSync } from "../stores/records/record-sync.js";
 import { TrafficHistory } from "../stores/traffic/traffic-history.js";
@@ -68,7 +72,7 @@ export async function openReplica(
   const audit = auditTo(log);
 
   const { counters, marks, penalties, traffic, redis } = await openCounterStores(settings, metrics, log, stop);
-  const stores = new FailOpenStores(counters, marks, () => metrics.failOpens.redis++);
+  const stores = new FailOpenStores(counters, marks, () => metrics.failOpens.redis++, localFallback(config));
   const obp = new ObpClient(settings["obp.url"] ?? "", obpAuthorities(settings), settings.apiPathZero);
   const generation = new ObpGeneration(obp, log);
   const credential = syncCredentialOf(settings);
@@ -119,5 +123,16 @@ export async function openReplica(
     obp,
     propagated: async () => (isAlone ? undefined : sleep(PROPAGATION_MS)),
     close: async () => void (await Promise.all([records.store.close(), obp.close()])),
+  };
+}
+
+/** For the limiters that redis.count_locally_when_down names. Its memory is taken only when it is first needed. */
+function localFallback(config: ActiveConfig): Fallback {
+  let counters: Counters | undefined;
+  return (subject) => {
+    const limiters: readonly string[] = config.settings["redis.count_locally_when_down"];
+    if (limiters.length === 0 || !limiters.includes(limiterOf(subject))) return undefined;
+    counters ??= new EmbeddedCounters(Date.now);
+    return counters;
   };
 }

@@ -6,16 +6,22 @@ import type { CredentialHeaders } from "./credentials.js";
 import { claimsIn } from "./jwt-claims.js";
 import { percentDecode } from "./routes/spellings.js";
 
-/** Shared by every body that we cannot read, since padding one must not get an attempt past its account's limit. */
+/** Shared by every attempt that we cannot read, since padding one must not get it past its account's limit. */
 const UNREADABLE = "unreadable";
+// Each is well above real use, and keeps the reading cheap.
+const MAX_BODY_BYTES = 4096;
+const MAX_HEADER_LENGTH = 4096;
+const MAX_PARAMETERS = 16;
+const MAX_SIWE_LINES = 64;
 
 export function loginAccount(
   login: Login,
   headers: CredentialHeaders,
   body: Uint8Array | undefined,
 ): string | undefined {
-  if (login === "direct_login") return account("direct_login", directLoginUsername(headers));
+  if (login === "direct_login") return directLoginAccount(headers);
   if (body === undefined) return undefined;
+  if (body.length > MAX_BODY_BYTES) return UNREADABLE;
   const json = parseJson(new TextDecoder().decode(body));
   if (login === "siwe") return siweAccount(stringField(json, "message") ?? "") ?? UNREADABLE;
   const provider = percentDecode((stringField(json, "provider") ?? "").replaceAll("+", " "));
@@ -25,26 +31,29 @@ export function loginAccount(
 /** The claims are unverified, which does no harm: only tokens that fail are counted. */
 export function gatewayAccount(headers: CredentialHeaders): string | undefined {
   const authorization = headers.get("authorization");
-  if (authorization?.includes("GatewayLogin")) {
-    return account("gateway", stringField(claimsIn(authorization)[0], "login_user_name"));
-  }
-  const [claims] = claimsIn(headers.get("dauth") ?? "");
+  const isGatewayLogin = authorization?.includes("GatewayLogin");
+  const header = (isGatewayLogin ? authorization : headers.get("dauth")) ?? "";
+  if (header.length > MAX_HEADER_LENGTH) return UNREADABLE;
+  const [claims] = claimsIn(header);
+  if (isGatewayLogin) return account("gateway", stringField(claims, "login_user_name"));
   return account(`dauth ${stringField(claims, "network_name")}`, stringField(claims, "smart_contract_address"));
 }
 
-function directLoginUsername(headers: CredentialHeaders): string | undefined {
+function directLoginAccount(headers: CredentialHeaders): string | undefined {
   const authorization = headers.get("authorization");
   const header = headers.get("directlogin") ?? (authorization?.includes("DirectLogin") ? authorization : "");
   // Quotes do not protect commas, and the last value that is not empty wins.
-  return header
-    .replace(/^DirectLogin/, "")
-    .split(",")
+  const pieces = header.replace(/^DirectLogin/, "").split(",", MAX_PARAMETERS + 1);
+  if (header.length > MAX_HEADER_LENGTH || pieces.length > MAX_PARAMETERS) return UNREADABLE;
+  const username = pieces
     .map((piece) => /^username=(.*)$/s.exec(trimAsObp(piece))?.[1]?.replace(/^"/, "").replace(/"$/, ""))
-    .findLast((username) => username);
+    .findLast((name) => name);
+  return account("direct_login", username);
 }
 
 function siweAccount(message: string): string | undefined {
-  const lines = message.split("\n").map(trimAsObp);
+  const lines = message.split("\n", MAX_SIWE_LINES + 1).map(trimAsObp);
+  if (lines.length > MAX_SIWE_LINES) return undefined;
   const chain = lines.find((line) => line.startsWith("Chain ID: "))?.slice("Chain ID: ".length);
   return account(
     `siwe ${Number(chain)}`,

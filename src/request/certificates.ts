@@ -1,14 +1,23 @@
 import { type KeyObject, verify, X509Certificate } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { type AddressRange, AddressRanges } from "../base/address-ranges.js";
+import { WorkAllowance } from "../base/work-allowance.js";
 import { type HttpRequest, headerOf } from "./http-request.js";
 
 const TLS_HEADER = "psd2-cert";
 export const SIGNING_HEADER = "tpp-signature-certificate";
 const FIELD = /\b(\w+)\s*=\s*"([^"]*)"/g;
 const PEM = /-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----/;
-/** As much as Envoy accepts in all of a request's headers. */
-const MAX_SIGNED_BYTES = 64 * 1024;
+// Each is well above real use. Past one, the certificate counts as unproven.
+const MAX_CERTIFICATE_BYTES = 16 * 1024;
+const MAX_SIGNATURE_BYTES = 2048;
+const MAX_SIGNED_HEADERS = 32;
+const MAX_SIGNED_BYTES = 16 * 1024;
+/** A verification's cost grows with both, and a caller chooses them. */
+const MAX_MODULUS_BITS = 4096;
+const MAX_EXPONENT = 65_537n;
+/** Bad signatures and certificates never seen before, from one address. A real TPP has one or two of the latter. */
+const COSTLY_PER_MINUTE = 60;
 
 /** Which of a request's certificate headers come with proof that the caller holds the private key. */
 export interface Proof {
@@ -21,6 +30,7 @@ const NO_CERTIFICATE: Proof = { proven: [], unproven: [] };
 /** A certificate is public. Believing one without proof would let anyone spend its holder's quota. */
 export class Certificates {
   private readonly forwarders: AddressRanges;
+  private readonly costly = new WorkAllowance(COSTLY_PER_MINUTE);
   private readonly keys = new LRUCache<string, { key: KeyObject | undefined }>({
     max: 10_000,
     maxSize: 32_000_000,
@@ -34,7 +44,7 @@ export class Certificates {
     this.forwarders = AddressRanges.of(forwarders);
   }
 
-  examine(request: HttpRequest): Proof {
+  examine(request: HttpRequest, address: string): Proof {
     const tls = request.headers[TLS_HEADER];
     const signing = request.headers[SIGNING_HEADER];
     if (tls === undefined && signing === undefined) return NO_CERTIFICATE;
@@ -46,9 +56,19 @@ export class Certificates {
       const forwarded = request.peer !== undefined && this.forwarders.has(request.peer);
       (fromHandshake || forwarded ? proven : unproven).push(TLS_HEADER);
     }
-    if (signing !== undefined) (this.signatureVerifies(request, signing) ? proven : unproven).push(SIGNING_HEADER);
+    if (signing !== undefined) (this.isSigned(request, signing, address) ? proven : unproven).push(SIGNING_HEADER);
     if (unproven.length > 0) this.onUnproven();
     return { proven, unproven };
+  }
+
+  private isSigned(request: HttpRequest, certificate: string, address: string): boolean {
+    const tooLong =
+      certificate.length > MAX_CERTIFICATE_BYTES || (request.headers.signature ?? "").length > MAX_SIGNATURE_BYTES;
+    if (tooLong || this.costly.isSpent(address)) return false;
+    const isNew = !this.keys.has(certificate);
+    const verifies = this.signatureVerifies(request, certificate);
+    if (isNew || !verifies) this.costly.spend(address);
+    return verifies;
   }
 
   private signatureVerifies(request: HttpRequest, certificate: string): boolean {
@@ -56,6 +76,7 @@ export class Certificates {
       [...(request.headers.signature ?? "").matchAll(FIELD)].map(([, name, value]) => [name, value]),
     );
     const listed = fields.get("headers")?.trimEnd().split(" ") ?? [""];
+    if (listed.length > MAX_SIGNED_HEADERS) return false;
     const lines: string[] = [];
     let bytes = 0;
     for (const name of listed) {
@@ -84,6 +105,7 @@ export class Certificates {
  * that only OBP is convinced, and be served as anonymous. A signature that is simply wrong gets OBP's usual answer.
  */
 export function voidSignature(header: string): string {
+  if (header.length > MAX_SIGNATURE_BYTES) return 'signature="AAAA"';
   return header.replace(FIELD, (field, name, value: string) =>
     name === "signature" ? `signature="${value.replace(/[^=]/g, "A")}"` : field,
   );
@@ -93,7 +115,9 @@ function rsaKeyOf(base64Pem: string): KeyObject | undefined {
   const [, der = ""] = PEM.exec(Buffer.from(base64Pem, "base64").toString()) ?? [];
   try {
     const { publicKey } = new X509Certificate(Buffer.from(der, "base64"));
-    return publicKey.asymmetricKeyType === "rsa" ? publicKey : undefined;
+    const { modulusLength = 0, publicExponent = 0n } = publicKey.asymmetricKeyDetails ?? {};
+    const isUsual = modulusLength <= MAX_MODULUS_BITS && publicExponent <= MAX_EXPONENT;
+    return publicKey.asymmetricKeyType === "rsa" && isUsual ? publicKey : undefined;
   } catch {
     return undefined;
   }

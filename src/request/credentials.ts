@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import type { Client } from "../policy/call.js";
 import type { Credential } from "../policy/identity.js";
 import { type Certificates, SIGNING_HEADER, voidSignature } from "./certificates.js";
 import type { HeaderEdits, HttpRequest } from "./http-request.js";
@@ -16,7 +17,8 @@ const CREDENTIAL_HEADERS = [
   "TPP-Signature-Certificate",
 ].map((spelling) => ({ spelling, name: spelling.toLowerCase() }));
 
-const OUTRANKED_BY_CONSENT = ["authorization", "directlogin", "dauth", "siwe"];
+const TOKEN_HEADERS = ["directlogin", "dauth", "siwe"];
+const OUTRANKED_BY_CONSENT = ["authorization", ...TOKEN_HEADERS];
 
 /** Envoy shows a repeated header joined by commas and a bad byte as `!`, while OBP would get the originals. */
 const MAY_DIFFER_AT_OBP = /[,!\u0080-\uffff]/;
@@ -40,17 +42,39 @@ export interface Presented {
 
 const NOTHING: Presented = { headers: new Map(), credential: undefined, edits: undefined };
 
-export function isOversized({ headers }: Credential): boolean {
+/** How clients write each header. One valid credential has only a few such spellings. */
+const TOKEN = String.raw`[\w.~+/-]+=*`;
+const USUAL_SPELLINGS = [
+  `Authorization:Bearer ${TOKEN}`,
+  `(Authorization:DirectLogin |DirectLogin:|SIWE:)token=("${TOKEN}"|${TOKEN})`,
+  `Consent-(JWT|Id):${TOKEN}(\nConsumer-Key:${TOKEN})?`,
+].map((spelling) => new RegExp(`^${spelling}$`));
+
+/** Whether there is anything in it that OBP could ignore, and that a caller could vary to cause look-up after look-up. */
+export function isRespelt({ headers }: Credential): boolean {
+  const lines = headers.flatMap((name, at) =>
+    at % 2 === 0 && !/CERT/i.test(name) ? `${name}:${headers[at + 1]}` : [],
+  );
+  return lines.length > 0 && !USUAL_SPELLINGS.some((spelling) => spelling.test(lines.join("\n")));
+}
+
+export function hasOversizedCredential({ headers }: HttpRequest): boolean {
+  let length = 0;
+  for (const { name } of CREDENTIAL_HEADERS) length += headers[name]?.length ?? 0;
   // A character is three bytes at most, so an ordinary credential need not be measured.
-  if (3 * headers.reduce((length, text) => length + text.length, 0) <= MAX_CREDENTIAL_BYTES) return false;
-  return Buffer.byteLength(headers.join("")) > MAX_CREDENTIAL_BYTES;
+  if (3 * length <= MAX_CREDENTIAL_BYTES) return false;
+  return (
+    CREDENTIAL_HEADERS.reduce((bytes, { name }) => bytes + Buffer.byteLength(headers[name] ?? ""), 0) >
+    MAX_CREDENTIAL_BYTES
+  );
 }
 
 /** Values are never parsed here: misreading one would let a suspended Consumer pass as anonymous. */
 export function readCredential(
   request: HttpRequest,
-  address: string | undefined,
+  client: Client | undefined,
   certificates: Certificates,
+  berlinGroupAlias: string | undefined,
 ): Presented {
   const headers = new Map<string, string>();
   for (const { name } of CREDENTIAL_HEADERS) {
@@ -59,14 +83,17 @@ export function readCredential(
   }
   if (headers.size === 0) return NOTHING;
 
+  const address = client?.address;
   const berlinGroup = request.path.startsWith("/berlin-group/");
+  // OBP serves the same endpoints under the alias, but checks no signature there.
+  const underAlias = berlinGroupAlias !== undefined && request.path.startsWith(berlinGroupAlias);
   // Asking about a Berlin Group consent can spend its daily allowance, so only a certificate may name its holder.
-  const byCertificateAlone = berlinGroup && headers.has("consent-id") && !headers.has("consent-jwt");
+  const byCertificateAlone = (berlinGroup || underAlias) && headers.has("consent-id") && !headers.has("consent-jwt");
   const remove = outranked(headers);
   if (byCertificateAlone && headers.has("consumer-key")) remove.push("consumer-key");
-  const proof = certificates.examine(request);
+  const proof = certificates.examine(request, client?.group ?? "");
   // OBP checks this one itself: by the signature on a Berlin Group URL, and against the consent when there is one.
-  const leftToObp = proof.unproven.includes(SIGNING_HEADER) && (berlinGroup || hasConsent(headers));
+  const leftToObp = proof.unproven.includes(SIGNING_HEADER) && (berlinGroup || (hasConsent(headers) && !underAlias));
   for (const name of proof.unproven) if (!(leftToObp && name === SIGNING_HEADER)) remove.push(name);
   for (const name of remove) headers.delete(name);
 
@@ -97,12 +124,22 @@ function outranked(headers: CredentialHeaders): string[] {
     ...(hasConsent(headers) ? OUTRANKED_BY_CONSENT : []),
     ...(headers.has("consent-jwt") ? ["consent-id"] : []),
     ...(headers.has("dauth") ? ["siwe"] : []),
+    // Only some builds put OAuth 1 first, and it cannot be looked up, so here it is the one that goes.
+    ...(isOAuth1(headers) && !hasConsent(headers) && TOKEN_HEADERS.some((name) => headers.has(name))
+      ? ["authorization"]
+      : []),
   ];
   return names.filter((name) => headers.has(name));
 }
 
 function hasConsent(headers: CredentialHeaders): boolean {
   return headers.has("consent-jwt") || headers.has("consent-id");
+}
+
+/** OBP picks a scheme by a word anywhere in the header, so no other scheme's may be in it. */
+function isOAuth1(headers: CredentialHeaders): boolean {
+  const authorization = headers.get("authorization");
+  return authorization?.startsWith("OAuth ") === true && !/Bearer|DirectLogin|GatewayLogin/.test(authorization);
 }
 
 /** Whether OBP would pick DAuth or Gateway Login, which rank below Bearer and Direct Login. */
@@ -128,7 +165,13 @@ function credentialOf(
     headers.push(spelling, value);
     hashed += `\n${name}:${value.length}:${value}`;
   }
-  return { key: hash("sha256", hashed, "base64url"), headers, fromGateway, fallback };
+  return {
+    key: hash("sha256", hashed, "base64url"),
+    headers,
+    fromGateway,
+    isOAuth1: asked.size === 1 && isOAuth1(asked),
+    fallback,
+  };
 }
 
 function only(headers: CredentialHeaders, names: readonly string[]): CredentialHeaders {

@@ -27,6 +27,10 @@ export class Metrics {
     "header",
     ["certificate", "forwarded_address"],
   );
+  readonly oversized = counts(this.named("oversized_total", "Requests too long to be read"), "part", [
+    "path",
+    "credential",
+  ]);
   readonly checkLatency = new Latency(this.named("check_duration_seconds", "From reading a Check to its verdict"));
   readonly redisLatency = new Latency(
     this.named("redis_duration_seconds", "From sending Redis a command to its reply"),

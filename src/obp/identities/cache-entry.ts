@@ -6,6 +6,8 @@ import type { Answer } from "./identity-endpoint.js";
 
 const CONSUMER_MS = 5 * MINUTE.ms;
 const RENEW_AFTER_MS = 4 * MINUTE.ms;
+/** Soon, so that granting the Scope takes effect. */
+const RENEW_UNNAMED_AFTER_MS = MINUTE.ms;
 const BRIEFLY_MS = 10 * SECOND.ms;
 const STALE_MS = HOUR.ms;
 
@@ -16,14 +18,17 @@ export interface CacheEntry {
   readonly freshUntil: number;
   /** Until then it is better than nothing, when OBP does not answer. */
   readonly staleUntil: number;
+  /** OBP has since rejected the credential, which may have been its own failure. This replica's alone. */
+  readonly doubtedAt?: number;
 }
 
 export function cacheEntry(answer: Answer, credential: Credential, now: number): CacheEntry {
-  const expiry = answer.kind === "consumer" ? expiryOf(credential) : now;
+  const expiry = answer.kind === "failed" ? now : expiryOf(credential);
   // A token that OBP accepts past its `exp`, as it does a gateway's, is asked about as often as a failed one.
   const staleUntil = expiry <= now ? now + BRIEFLY_MS : Math.min(expiry, now + CONSUMER_MS + STALE_MS);
   const freshUntil = Math.min(now + CONSUMER_MS, staleUntil);
-  return { answer, renewAt: freshUntil < staleUntil ? now + RENEW_AFTER_MS : freshUntil, freshUntil, staleUntil };
+  const renewAfterMs = answer.kind === "unnamed" ? RENEW_UNNAMED_AFTER_MS : RENEW_AFTER_MS;
+  return { answer, renewAt: freshUntil < staleUntil ? now + renewAfterMs : freshUntil, freshUntil, staleUntil };
 }
 
 /** The same answer, for use while OBP gives none: calls do not each wait for it, and it is asked again soon. */

@@ -11,17 +11,19 @@ import { describeAnswer } from "../sync-session.js";
 import type { ConsumerNames } from "./consumer-names.js";
 
 const ANSWER_LIMITS = { timeoutMs: 10_000, maxBytes: 128 * 1024 };
+const REJECTED = [400, 401, 403];
 const MISSING_ROLE = "OBP-20006";
 const NO_SUCH_PATH = "OBP-10404";
-/** OBP's codes for its own failures, which it sends with any status. */
-const OWN_FAILURE = /^OBP-50\d{3}/;
+/** A rejection that names its cause. OBP-50xxx is an error inside OBP, and a failed query has no code at all. */
+const NAMES_CAUSE = /^OBP-(?!50)\d{5}/;
+const CONTROL_VALID_MS = 1000;
 
 export type Answer = Extract<Identity, { kind: "consumer" | "unnamed" | "failed" }>;
 
 /** OBP is the authority on who a credential belongs to. */
 export class IdentityEndpoint {
   private rejectsEveryone = false;
-  private control: Promise<boolean> | undefined;
+  private control: { readonly result: Promise<boolean>; validUntil: number } | undefined;
 
   constructor(
     private readonly obp: ObpClient,
@@ -54,26 +56,28 @@ export class IdentityEndpoint {
   }
 
   /**
-   * OBP answers a database error as it does a bad token, so this tries a credential that should be good: the limiter's
-   * own. Without one there is nothing to try. Single-flight.
+   * OBP can answer a database error as it does a bad token, so this tries a credential that should be good: the
+   * limiter's own. Undefined when there is none. OBP is asked at most once a second.
    */
-  acceptsGoodCredentials(): Promise<boolean> {
-    this.control ??= this.tryOwnCredential().finally(() => {
-      this.control = undefined;
-    });
-    return this.control;
+  async acceptsGoodCredentials(): Promise<boolean | undefined> {
+    if (this.session === undefined) return undefined;
+    if (this.control !== undefined && performance.now() < this.control.validUntil) return this.control.result;
+    const control = { result: this.tryOwnCredential(this.session), validUntil: Number.POSITIVE_INFINITY };
+    this.control = control;
+    const accepts = await control.result;
+    control.validUntil = performance.now() + CONTROL_VALID_MS;
+    return accepts;
   }
 
-  private async tryOwnCredential(): Promise<boolean> {
-    if (this.session === undefined) return true;
+  private async tryOwnCredential(session: SyncSession): Promise<boolean> {
     try {
       const generation = await this.generation.get();
-      const response = await this.session.get(generation.identityPath, ANSWER_LIMITS);
-      if (this.understand(response, generation).kind === "failed") throw new Error(describeAnswer(response));
+      const response = await session.get(generation.identityPath, ANSWER_LIMITS);
+      if (this.understand(response, generation) === undefined) throw new Error(describeAnswer(response));
       this.recovered();
     } catch (error) {
       this.rejectsEveryone = true;
-      this.outage.began(`it rejects credentials that were good, the limiter's own too (${causeOf(error)})`);
+      this.outage.began(`it rejects even the limiter's own credential (${causeOf(error)})`);
     }
     return !this.rejectsEveryone;
   }
@@ -86,29 +90,41 @@ export class IdentityEndpoint {
   private async ask(headers: readonly string[]): Promise<Answer> {
     const send = ({ identityPath }: Generation): Promise<ObpResponse> =>
       this.obp.send({ method: "GET", path: this.obp.apiPath(identityPath), headers, ...ANSWER_LIMITS });
-    const generation = await this.generation.get();
-    const response = await send(generation);
-    if (response.status !== 404) return this.understand(response, generation);
+    let generation = await this.generation.get();
+    let response = await send(generation);
     // OBP may have been rolled back to an older generation.
-    const now = await this.generation.detect();
-    return this.understand(now === generation ? response : await send(now), now);
+    if (response.status === 404 && generation !== (await this.generation.detect())) {
+      generation = await this.generation.get();
+      response = await send(generation);
+    }
+    return this.understand(response, generation) ?? this.rejection(response, generation);
   }
 
-  private understand({ status, body: bytes }: ObpResponse, generation: Generation): Answer {
-    const body = bytes.toString();
-    const json = parseJson(body);
-    const message = stringField(json, "message") ?? "";
-    if (status === 403 && generation.namingScope !== undefined && message.startsWith(MISSING_ROLE)) return UNNAMED;
-    const rejected =
-      [400, 401, 403].includes(status) ||
-      (status === 404 && /^OBP-/.test(message) && !message.startsWith(NO_SUCH_PATH));
-    if (rejected && !OWN_FAILURE.test(message)) return { kind: "failed", status, body };
-    const request = `GET ${this.obp.apiPath(generation.identityPath)}`;
-    if (status !== 200) throw new Error(`${request} answered ${status}`);
+  /** Undefined unless OBP accepted the credential. */
+  private understand({ status, body }: ObpResponse, generation: Generation): Answer | undefined {
+    if (status === 403 && generation.namingScope !== undefined && messageIn(body)?.startsWith(MISSING_ROLE))
+      return UNNAMED;
+    if (status !== 200) return undefined;
+    const json = parseJson(body.toString());
     const consumerId = stringField(json, "consumer_id");
-    if (!consumerId) throw new Error(`${request} answered 200 without a consumer_id`);
+    if (!consumerId) throw new Error(`GET ${generation.identityPath} answered 200 without a consumer_id`);
     const name = stringField(json, generation.nameField);
     if (name) void this.names.note(name, consumerId);
     return { kind: "consumer", consumerId };
   }
+
+  /** Throws unless the credential is to blame. A malformed one can get a 500, and a failed query a 400. */
+  private async rejection({ status, body }: ObpResponse, generation: Generation): Promise<Answer> {
+    const message = messageIn(body);
+    const isClear = REJECTED.includes(status) && (message === undefined || NAMES_CAUSE.test(message));
+    const mayBeRejection =
+      message !== undefined && [...REJECTED, 404, 500].includes(status) && !message.startsWith(NO_SUCH_PATH);
+    if (isClear || (mayBeRejection && (await this.acceptsGoodCredentials())))
+      return { kind: "failed", status, body: body.toString() };
+    throw new Error(`GET ${this.obp.apiPath(generation.identityPath)} answered ${status}`);
+  }
+}
+
+function messageIn(body: Buffer): string | undefined {
+  return stringField(parseJson(body.toString()), "message");
 }

@@ -1,5 +1,6 @@
 import { isVariable, MAX_PATTERN_SEGMENTS, PathTree, REST, segmentsOf, VERSION } from "./path-tree.js";
 import type { TableRoute } from "./route-table.js";
+import { isUsers, keepsBuiltIn } from "./route-table.js";
 
 /** No pattern has these as a literal, so only a variable matches them. */
 const ANY = "\0";
@@ -14,6 +15,7 @@ export function hiddenRoutes(routes: readonly TableRoute[]): { route: TableRoute
     );
     earlier.add(route);
     const [by] = takers;
+    if (by !== undefined && keepsBuiltIn(by) && !isUsers(route)) return [];
     return by !== undefined && takers.every((taker) => taker !== undefined) ? [{ route, by }] : [];
   });
 }

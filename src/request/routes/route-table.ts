@@ -29,36 +29,59 @@ export function isUsers(route: TableRoute): boolean {
 
 const CONSUMER_CALL: Match = { route: {}, channel: undefined };
 
+/** Giving a route a group or a cost takes nothing away that a built-in route gives it. */
+export function keepsBuiltIn({ group, cost }: TableRoute): boolean {
+  return group !== undefined || cost !== undefined;
+}
+
 export class RouteTable {
   private readonly tree: PathTree<TableRoute>;
+  private readonly builtin: PathTree<TableRoute>;
+  /** By the user's route, and then by the built-in one. */
+  private readonly combined = new Map<TableRoute, Map<TableRoute, TableRoute>>();
 
   constructor(readonly routes: readonly TableRoute[]) {
     this.tree = new PathTree(routes);
+    this.builtin = new PathTree(routes.filter((route) => !isUsers(route)));
   }
 
   match(method: string, target: string): Match {
     const path = withoutQuery(target);
     if (!isPlain(path)) return this.matchOdd(method, path);
     const segments = segmentsOf(path);
-    return matchOf(this.tree.first(method, segments), segments);
+    return matchOf(this.find(method, segments), segments);
   }
 
-  /** An odd spelling never escapes a scope, and never earns an exemption. */
+  private find(method: string, segments: readonly string[]): TableRoute | undefined {
+    const own = this.tree.first(method, segments);
+    const builtin = own && keepsBuiltIn(own) ? this.builtin.first(method, segments) : undefined;
+    if (own === undefined || builtin === undefined) return own;
+    // A preflight is in no group unless the route asks for it.
+    if (method === "OPTIONS" && own.methods === undefined) return builtin;
+    const byBuiltin = this.combined.get(own) ?? new Map<TableRoute, TableRoute>();
+    const route = byBuiltin.get(builtin) ?? combine(own, builtin);
+    this.combined.set(own, byBuiltin.set(builtin, route));
+    return route;
+  }
+
+  /** An odd spelling never escapes a scope, a group or a cost, and never earns an exemption. */
   private matchOdd(method: string, path: string): Match {
     const readings = [servedSegments(path), ...tidiedReadings(path), segmentsOf(path)].map((segments) => ({
       segments,
-      route: this.tree.first(method, segments),
+      route: this.find(method, segments),
     }));
     const [served] = readings;
     if (served?.route?.managesPenalties && isPlainUpToRange(path)) return matchOf(served.route, served.segments);
-    const chosen = readings.find(({ route }) => route?.scope || route?.login) ?? readings[0];
+    const priced = readings.find(({ route }) => route && keepsBuiltIn(route));
+    const chosen = readings.find(({ route }) => route?.scope || route?.login) ?? (served?.route ? served : priced);
     if (chosen?.route === undefined) return CONSUMER_CALL;
+    const { group, cost } = priced?.route ?? {};
     const { route, segments } = chosen;
     const undisputed = readings.every((reading) => reading.route === route);
     const doubtful = chosen !== readings[0];
     // A path that OBP will not route to a channel must not mark or unmark one.
     return matchOf(
-      undisputed ? route : { ...route, exempt: false, managesPenalties: false, doubtful },
+      undisputed ? route : { ...route, exempt: false, managesPenalties: false, doubtful, group, cost },
       doubtful ? [] : segments,
     );
   }
@@ -70,6 +93,14 @@ function isPlainUpToRange(path: string): boolean {
   return isPlain(path.slice(0, last)) && parseRange(percentDecode(path.slice(last + 1))) !== undefined;
 }
 
+function combine(own: TableRoute, builtin: TableRoute): TableRoute {
+  const { scope, login } = own.scope || own.login ? own : builtin;
+  const { exempt = builtin.exempt, deletesChannel = builtin.deletesChannel } = own;
+  // The channel's name is found by the pattern.
+  const path = builtin.path.includes("{channel}") ? builtin.path : own.path;
+  return { ...own, path, scope, login, exempt, deletesChannel };
+}
+
 function matchOf(route: TableRoute | undefined, segments: readonly string[]): Match {
   if (route === undefined) return CONSUMER_CALL;
   return { route, channel: route.path.includes("{channel}") ? variablesOf(route, segments).channel : undefined };
@@ -77,10 +108,14 @@ function matchOf(route: TableRoute | undefined, segments: readonly string[]): Ma
 
 /** The limiters that a route's calls pass, in words. */
 export function describeRoute(route: Route): string {
-  const { scope, login, managesPenalties } = route;
-  const limiters = [scope && `self_service ${scope}`, login && `auth ${login}`, meetsQuota(route) && "quota"].filter(
-    Boolean,
-  );
+  const { scope, login, group, cost, managesPenalties } = route;
+  const limiters = [
+    scope && `self_service ${scope}`,
+    login && `auth ${login}`,
+    meetsQuota(route) && "quota",
+    group && `group ${group}`,
+    cost && `cost ${cost}`,
+  ].filter(Boolean);
   return limiters.join(", ") || (managesPenalties ? "nothing" : "penalties only");
 }
 

@@ -1,8 +1,14 @@
 // The ways in which one path can be read.
 import { segmentsOf } from "./path-tree.js";
 
-/** Without the query. Reading a far longer path of escapes would hold up every other Check. */
+/** Without the query. Both are well above real use, and keep the reading of any path cheap. */
 export const MAX_PATH_BYTES = 4096;
+export const MAX_PATH_SEGMENTS = 64;
+
+const PERCENT = "%".charCodeAt(0);
+const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) =>
+  "0123456789abcdef".indexOf(String.fromCharCode(byte).toLowerCase()),
+);
 
 const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]/;
 
@@ -11,10 +17,26 @@ export function withoutQuery(target: string): string {
   return query === -1 ? target : target.slice(0, query);
 }
 
-/** Leaves a malformed escape as it is. Node's own throws and catches for each, which a path can have thousands of. */
+export function isOverlong(target: string): boolean {
+  // Too short to hold too many segments.
+  if (target.length <= MAX_PATH_SEGMENTS) return false;
+  const path = withoutQuery(target);
+  return path.length > MAX_PATH_BYTES || path.split(/[/\\]/, MAX_PATH_SEGMENTS + 2).length > MAX_PATH_SEGMENTS + 1;
+}
+
+/** Leaves a malformed escape as it is. Node's own throws for one, which costs more than a whole decision. */
 export function percentDecode(text: string): string {
   if (!text.includes("%")) return text;
-  return text.replace(/(?:%[\da-f]{2})+/gi, (escapes) => Buffer.from(escapes.replaceAll("%", ""), "hex").toString());
+  const bytes = Buffer.from(text);
+  let length = 0;
+  for (let at = 0; at < bytes.length; at++) {
+    const byte = bytes[at] as number;
+    const high = byte === PERCENT && at + 2 < bytes.length ? (HEX_DIGITS[bytes[at + 1] as number] as number) : -1;
+    const low = high < 0 ? -1 : (HEX_DIGITS[bytes[at + 2] as number] as number);
+    bytes[length++] = low < 0 ? byte : high * 16 + low;
+    if (low >= 0) at += 2;
+  }
+  return bytes.toString("utf8", 0, length);
 }
 
 /** A plain path reads the same to everyone. */

@@ -1,6 +1,14 @@
 import { LRUCache } from "lru-cache";
-import { isFull, type Quota, type ResettableCounters, type Tally, type Usage } from "../../policy/counting.js";
-import { isConsumerSubject } from "../../policy/subjects.js";
+import type { GroupCharge, Standing } from "../../policy/counting.js";
+import {
+  countCall,
+  isFull,
+  type Quota,
+  type ResettableCounters,
+  type Tally,
+  type Usage,
+} from "../../policy/counting.js";
+import { isConsumerSubject, ungrouped } from "../../policy/subjects.js";
 
 const MAX_SUBJECTS = 500_000;
 
@@ -15,36 +23,45 @@ export class EmbeddedCounters implements ResettableCounters {
 
   constructor(private readonly now: () => number) {}
 
-  async take(subject: string, quota: Quota): Promise<Tally> {
+  async take(subject: string, quota: Quota, cost = 1, group?: GroupCharge): Promise<Tally> {
     const now = this.now();
-    const subjects = this.subjectsLike(subject);
-    const open = subjects.get(subject) ?? [];
-    const before = standing(open, quota, now);
-    if (!before.admitted && quota.counts === "served") return before;
-    for (const { window, count, resetMs } of before.usages) {
-      open[window.period.index] = { count: count + 1, endsAt: now + (resetMs || window.period.ms) };
-    }
-    subjects.set(subject, open);
-    return { admitted: before.admitted, usages: standing(open, quota, now).usages };
+    const inGroup = group && { ...this.standing(group.subject, group.quota, now), enforced: group.enforced };
+    const tally = countCall(this.standing(subject, quota, now), cost, now, inGroup);
+    this.save(subject, tally, now);
+    if (group && tally.group) this.save(group.subject, tally.group, now);
+    return tally;
   }
 
   async peek(subject: string, quota: Quota): Promise<Tally> {
-    return standing(this.subjectsLike(subject).get(subject) ?? [], quota, this.now());
+    const { usages } = this.standing(subject, quota, this.now());
+    return { admitted: !usages.some(isFull), usages };
   }
 
   async reset(subject: string): Promise<void> {
     this.subjectsLike(subject).delete(subject);
   }
 
-  private subjectsLike(subject: string): LRUCache<string, OpenWindows> {
-    return isConsumerSubject(subject) ? this.consumers : this.others;
+  private standing(subject: string, quota: Quota, now: number): Standing {
+    const open = this.subjectsLike(subject).get(subject);
+    const usages = quota.windows.map((window): Usage => {
+      const state = open?.[window.period.index];
+      if (state === undefined || state.endsAt <= now) return { window, count: 0, resetMs: 0 };
+      // A rolling window keeps its count when the calendar takes over.
+      state.endsAt = Math.min(state.endsAt, quota.calendar?.endOf(window.period, now) ?? state.endsAt);
+      return { window, count: state.count, resetMs: state.endsAt - now };
+    });
+    return { quota, usages };
   }
-}
 
-function standing(open: OpenWindows, quota: Quota, now: number): Tally {
-  const usages = quota.windows.map((window): Usage => {
-    const { count = 0, endsAt = 0 } = open[window.period.index] ?? {};
-    return endsAt > now ? { window, count, resetMs: endsAt - now } : { window, count: 0, resetMs: 0 };
-  });
-  return { admitted: !usages.some(isFull), usages };
+  private save(subject: string, { usages }: Tally, now: number): void {
+    if (usages.every(({ count }) => count === 0)) return;
+    const subjects = this.subjectsLike(subject);
+    const open = subjects.get(subject) ?? [];
+    for (const { window, count, resetMs } of usages) open[window.period.index] = { count, endsAt: now + resetMs };
+    subjects.set(subject, open);
+  }
+
+  private subjectsLike(subject: string): LRUCache<string, OpenWindows> {
+    return isConsumerSubject(ungrouped(subject)) ? this.consumers : this.others;
+  }
 }

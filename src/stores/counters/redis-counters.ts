@@ -1,46 +1,38 @@
-import { isFull, type Quota, type ResettableCounters, type Tally } from "../../policy/counting.js";
+import slotOf from "cluster-key-slot";
+import type { GroupCharge, Quota, ResettableCounters, Tally } from "../../policy/counting.js";
+import { ungrouped } from "../../policy/subjects.js";
 import type { RedisConnection, Script } from "../redis/connection.js";
-import { packDemands, readTally, TAKE_SCRIPT } from "./take-script.js";
+import { Batch } from "./batch.js";
+import { TAKE_SCRIPT } from "./take-script.js";
 
-/** Keeps one script call near a millisecond of Redis's time. */
-const MAX_SUBJECTS_IN_BATCH = 256;
+const SLOTS = 16_384;
 
-interface Entry {
-  readonly quota: Quota;
-  readonly position: number;
-  calls: number;
-}
-
-interface Batch {
-  /** By key. */
-  readonly entries: Map<string, Entry>;
-  readonly reply: Promise<Buffer>;
-  readonly send: () => void;
-}
-
-/**
- * Calls that arrive in one tick of the event loop share a script call, or on a Cluster one for each slot. Those for one
- * subject share an entry in it.
- */
+/** Calls that arrive in one tick of the event loop share a script call, or on a Cluster one for each slot. */
 export class RedisCounters implements ResettableCounters {
   private readonly script: Script<Buffer>;
   /** By slot. */
   private open: Map<number, Batch> | undefined;
 
-  constructor(private readonly redis: RedisConnection) {
+  constructor(
+    private readonly redis: RedisConnection,
+    private readonly now: () => number = Date.now,
+  ) {
     this.script = redis.script("take", TAKE_SCRIPT);
   }
 
-  take(subject: string, quota: Quota): Promise<Tally> {
-    const { entry, reply } = this.enter(subject, quota);
-    const nth = ++entry.calls;
-    return reply.then((bytes) => readTally(bytes, entry.position, entry, nth));
+  take(subject: string, quota: Quota, cost = 1, group?: GroupCharge): Promise<Tally> {
+    const key = this.keyOf(subject);
+    const charge = group && {
+      key: this.groupKey(group.subject, subject, key),
+      quota: group.quota,
+      enforced: group.enforced,
+    };
+    return this.batchFor(key, quota).take(key, quota, cost, charge);
   }
 
-  async peek(subject: string, quota: Quota): Promise<Tally> {
-    const { entry, reply } = this.enter(subject, quota);
-    const { usages } = readTally(await reply, entry.position, entry, entry.calls);
-    return { admitted: !usages.some(isFull), usages };
+  peek(subject: string, quota: Quota): Promise<Tally> {
+    const key = this.keyOf(subject);
+    return this.batchFor(key, quota).peek(key, quota);
   }
 
   async reset(subject: string): Promise<void> {
@@ -49,27 +41,27 @@ export class RedisCounters implements ResettableCounters {
   }
 
   private keyOf(subject: string): string {
-    return this.redis.key(`count:${subject}`);
+    const owner = ungrouped(subject);
+    const key = this.redis.key(`count:${owner}`);
+    return owner === subject ? key : this.groupKey(subject, owner, key);
   }
 
-  private enter(subject: string, quota: Quota): { entry: Entry; reply: Promise<Buffer> } {
-    const key = this.keyOf(subject);
+  /** A hash tag puts a group's key in its owner's slot, so that one script call can count in both. */
+  private groupKey(subject: string, owner: string, ownersKey: string): string {
+    const start = this.redis.key(`count:${subject.slice(0, -owner.length)}`);
+    // A tag cannot hold a closing brace, and OBP makes Consumer ids that have one.
+    return ownersKey.includes("}") ? `${start}{${tagForSlot(slotOf(ownersKey))}}${owner}` : `${start}{${ownersKey}}`;
+  }
+
+  private batchFor(key: string, quota: Quota): Batch {
     const slot = this.redis.topology.slotOf(key);
     const open = this.open ?? this.beginTick();
-    let batch = open.get(slot);
-    let entry = batch?.entries.get(key);
-    // The script reads each key once, so a subject whose limits have just changed goes in the next batch.
-    if (batch === undefined || (entry ? entry.quota !== quota : batch.entries.size === MAX_SUBJECTS_IN_BATCH)) {
-      batch?.send();
-      batch = this.newBatch();
-      open.set(slot, batch);
-      entry = undefined;
-    }
-    if (entry === undefined) {
-      entry = { quota, position: batch.entries.size, calls: 0 };
-      batch.entries.set(key, entry);
-    }
-    return { entry, reply: batch.reply };
+    const current = open.get(slot);
+    if (current?.accepts(quota)) return current;
+    current?.send(this.script, this.now());
+    const batch = new Batch();
+    open.set(slot, batch);
+    return batch;
   }
 
   private beginTick(): Map<number, Batch> {
@@ -77,21 +69,18 @@ export class RedisCounters implements ResettableCounters {
     this.open = open;
     setImmediate(() => {
       this.open = undefined;
-      for (const batch of open.values()) batch.send();
+      const now = this.now();
+      for (const batch of open.values()) batch.send(this.script, now);
     });
     return open;
   }
+}
 
-  private newBatch(): Batch {
-    const entries = new Map<string, Entry>();
-    let settle: (reply: Promise<Buffer>) => void;
-    const reply = new Promise<Buffer>((resolve) => {
-      settle = resolve;
-    });
-    return {
-      entries,
-      reply,
-      send: () => settle(this.script([...entries.keys()], [packDemands([...entries.values()])])),
-    };
-  }
+const tags = new Int32Array(SLOTS);
+let lastTag = 0;
+
+/** The smallest positive number whose text is in that slot. */
+function tagForSlot(slot: number): number {
+  while (tags[slot] === 0) tags[slotOf(`${++lastTag}`)] ||= lastTag;
+  return tags[slot] as number;
 }

@@ -1,5 +1,5 @@
 import { forEachInSlices, inSlices } from "../../base/slices.js";
-import type { RecordSource } from "../../policy/consumer-quota.js";
+import type { RecordSource } from "../../policy/consumer-plans.js";
 import type { StoredRecord } from "./stored-record.js";
 
 const NO_RECORDS: readonly StoredRecord[] = [];
