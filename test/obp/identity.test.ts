@@ -260,8 +260,11 @@ describe("as time passes", () => {
     stack.directory.tokens.delete(token);
     await skip(4.5 * MINUTE.ms);
     expect((await call()).limit).toBe(500);
+    // One rejection could be OBP's own failure, so it takes a second.
+    await expect.poll(() => stack.lookUps(token)).toHaveLength(2);
+    await skip(4.7 * MINUTE.ms);
     await expect.poll(async () => (await call()).limit).toBe(1000);
-    expect(stack.lookUps(token)).toHaveLength(2);
+    expect(stack.lookUps(token)).toHaveLength(3);
     expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
   });
 
@@ -323,12 +326,12 @@ test("a suspended Consumer cannot pass as unknown by jamming the look-ups with r
       suspended = await stack.consumerWith({ second: 0 });
     },
   });
-  // OBP answers as many as can be in flight, and then no more, as if the rest were stuck behind them.
+  // OBP answers as many as one address can have in flight, and then no more, as if the rest were stuck behind them.
   const held = [];
   stack.intercept = (request) => {
     if (request.url !== V7.identityPath) return undefined;
     const answered = new Promise((release) => held.push(release));
-    if (held.length === 256) for (const release of held) setTimeout(release, 300);
+    if (held.length === 192) for (const release of held) setTimeout(release, 300);
     return answered;
   };
   const answers = await atOnce(700, (at) =>
@@ -342,7 +345,7 @@ test("an OBP without the identity endpoint keeps the replica unready, and is nam
   const stack = await startStack({
     ready: false,
     prepare(stack) {
-      stack.intercept = (request) => (request.url === V7.identityPath ? [404, {}] : undefined);
+      stack.intercept = (request) => (request.url.includes("/consumers/current") ? [404, {}] : undefined);
     },
   });
   const cause = expect.stringContaining(`answers 404 to GET ${V7.identityPath}`);

@@ -1,7 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { Calendar } from "../../src/policy/calendar.js";
 import { quotaOf } from "../../src/policy/counting.js";
-import { limitsFrom, PERIODS } from "../../src/policy/periods.js";
+import { limitsFrom, MINUTE, PERIODS } from "../../src/policy/periods.js";
+import { groupSubject } from "../../src/policy/subjects.js";
 import { EmbeddedCounters } from "../../src/stores/counters/embedded-counters.js";
 import { EmbeddedMarks } from "../../src/stores/counters/embedded-marks.js";
 import { RedisCounters } from "../../src/stores/counters/redis-counters.js";
@@ -116,51 +118,78 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
   });
 });
 
-test("the script, the embedded store and a plain model agree on random histories, as windows end", async () => {
+test("the script, the embedded store and a plain model agree on random histories, of costs, groups and calendars", async () => {
   // Redis's clock cannot be set, so here the script reads the time from a key. It is far ahead, so that no key expires.
   const redis = await redisConnection();
   const clock = redis.key("clock");
   const script = redis.script.bind(redis);
   redis.script = (name, lua) => script(name, lua.replace("call('TIME')", `{0, call('GET', '${clock}') * 1000}`));
   let now = Date.UTC(2100, 0);
-  const stores = [new RedisCounters(redis), new EmbeddedCounters(() => now)];
+  const stores = [new RedisCounters(redis, () => now + clockError), new EmbeddedCounters(() => now)];
+  let clockError = 0;
+  const calendar = new Calendar("Europe/Berlin");
+  const endOf = (quota, period) => quota.calendar?.endOf(period, now);
 
-  const limit = fc.integer({ min: -1, max: 5 });
   const limits = fc.record(
-    limitsFrom(() => limit),
+    limitsFrom(() => fc.integer({ min: -1, max: 8 })),
     { requiredKeys: ["minute"] },
   );
-  const quota = fc.tuple(fc.constantFrom("served", "attempts"), limits).map((args) => quotaOf(...args));
+  const quotaThat = (counts) =>
+    fc.tuple(counts, limits, fc.constantFrom(undefined, calendar)).map((args) => quotaOf(...args));
+  const served = quotaThat(fc.constant("served"));
+  const quotas = fc.tuple(quotaThat(fc.constantFrom("served", "attempts")), served, served);
+  const call = fc.record({
+    subject: fc.nat(1),
+    which: fc.nat(1),
+    cost: fc.constantFrom(1, 1, 2, 3),
+    enforced: fc.constantFrom(undefined, undefined, true, true, false),
+  });
   const wait = fc.constantFrom(0, 1, ...PERIODS.flatMap(({ ms }) => [ms - 1, ms]));
-  const step = fc.record({ wait, calls: fc.array(fc.record({ subject: fc.nat(1), which: fc.nat(1) })) });
+  const step = fc.record({ wait, error: fc.constantFrom(0, -20 * MINUTE.ms, 20 * MINUTE.ms), calls: fc.array(call) });
   let run = 0;
-  const agrees = fc.asyncProperty(fc.tuple(quota, quota), fc.array(step), async (quotas, steps) => {
+  const agrees = fc.asyncProperty(quotas, fc.array(step), async (quotas, steps) => {
     run++;
-    /** By subject and period, the times of the calls in the window. */
-    const model = [0, 1].map(() => PERIODS.map(() => []));
-    for (const { wait, calls } of steps) {
-      now += wait;
-      await redis.run(clock, (client) => client.set(clock, now));
-      const expected = calls.map(({ subject, which }) => {
-        const open = quotas[which].windows.map((window) => {
-          const times = model[subject][window.period.index];
-          if (times[0] + window.period.ms <= now) times.length = 0;
-          return { window, times };
-        });
-        const admitted = open.every(({ window, times }) => window.limit === -1 || times.length < window.limit);
-        if (admitted || quotas[which].counts === "attempts") for (const { times } of open) times.push(now);
-        const usages = open.map(({ window, times }) => ({
-          window,
-          count: times.length,
-          resetMs: times.length && times[0] + window.period.ms - now,
-        }));
-        return { admitted, usages };
+    const model = new Map();
+    const windowsOf = (subject, quota) =>
+      quota.windows.map((window) => {
+        const key = `${subject} ${window.period.name}`;
+        const state = model.get(key)?.endsAt > now ? model.get(key) : { count: 0, endsAt: 0 };
+        state.endsAt = Math.min(state.endsAt, endOf(quota, window.period) ?? state.endsAt);
+        model.set(key, state);
+        return { window, state };
       });
-      for (const store of stores) {
-        expect(
-          await Promise.all(calls.map(({ subject, which }) => store.take(`${run}:${subject}`, quotas[which]))),
-        ).toEqual(expected);
-      }
+    const fits = (windows, cost) =>
+      windows.every(({ window, state }) => window.limit === -1 || state.count + cost <= window.limit);
+    const count = (windows, quota, cost, admitted) => ({
+      admitted,
+      usages: windows.map(({ window, state }) => {
+        if (admitted || quota.counts === "attempts") {
+          state.endsAt ||= endOf(quota, window.period) ?? now + window.period.ms;
+          state.count += cost;
+        }
+        return { window, count: state.count, resetMs: state.endsAt && state.endsAt - now };
+      }),
+    });
+    for (const { wait, error, calls } of steps) {
+      now += wait;
+      clockError = error;
+      await redis.run(clock, (client) => client.set(clock, now));
+      const takes = calls.map(({ subject, which, cost, enforced }) => {
+        const owner = `consumer:${run}-${subject}`;
+        if (enforced === undefined) return [owner, quotas[which], cost];
+        return [owner, quotas[1], cost, { subject: groupSubject("g", owner), quota: quotas[2], enforced }];
+      });
+      const expected = takes.map(([subject, quota, cost, group]) => {
+        const own = windowsOf(subject, quota);
+        if (group === undefined) return count(own, quota, cost, fits(own, cost));
+        const inGroup = windowsOf(group.subject, group.quota);
+        const admitted = fits(own, cost) && (!group.enforced || fits(inGroup, cost));
+        return {
+          ...count(own, quota, cost, admitted),
+          group: count(inGroup, group.quota, cost, admitted && fits(inGroup, cost)),
+        };
+      });
+      for (const store of stores) expect(await Promise.all(takes.map((take) => store.take(...take)))).toEqual(expected);
     }
   });
   await fc.assert(agrees, { seed: 1, numRuns: 300 });
