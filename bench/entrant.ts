@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { localEnvoyConfig } from "../src/demo/envoy-config.js";
 import { EnvoyProcess } from "../src/demo/envoy-process.js";
@@ -14,6 +15,7 @@ export class Entrant {
   totals = { calls: 0, allowed: 0, errors: 0 };
   senders = {};
   sent = 0;
+  abandoned = 0;
 
   async start(contender, workload, mongo) {
     Object.assign(this, { name: contender.name, isPeer: contender.isPeer, workload });
@@ -31,27 +33,39 @@ export class Entrant {
     this.senders[via] ??=
       via === "direct" ? directSender(this.running) : envoySender(await this.startEnvoy(), this.running);
     const { send } = this.senders[via];
-    const before = this.pids.map(cpuMicros);
+    const pids = via === "envoy" ? [...this.pids, this.envoy.child.process.pid] : this.pids;
+    const before = pids.map(cpuMicros);
     const results = await load(() => send(this.sent++));
-    const [service, redis] = this.pids.map((pid, at) => (cpuMicros(pid) - before[at]) / results.calls);
+    const [service, redis, envoy] = pids.map((pid, at) => (cpuMicros(pid) - before[at]) / results.calls);
     for (const name of Object.keys(this.totals)) this.totals[name] += results[name];
-    return { ...results, service, redis, cpu: service + redis, perSecond: results.calls / results.seconds };
+    return { ...results, service, redis, envoy, cpu: service + redis, perSecond: results.calls / results.seconds };
+  }
+
+  /** From now on, it is sent these. */
+  async send(requests) {
+    await this.senders.direct?.close();
+    this.senders = {};
+    this.running.requests = requests;
   }
 
   /** What makes the figures so far worthless, if anything does. */
   async faults() {
     const { calls, allowed, errors } = this.totals;
-    const { allows = calls } = this.workload;
-    const counted = await this.running.counted();
+    const allows = this.workload.allows?.(calls) ?? calls;
+    // Calls with no limit are counted a moment later.
+    let counted = await this.running.counted();
+    for (let tries = 0; counted < allowed && tries < 3; tries++) counted = await sleep(100).then(this.running.counted);
     const envoyErrors = this.running.envoyErrors && (await this.envoy?.stat(this.running.envoyErrors));
     const failOpens = (await this.running.failOpens()) + (envoyErrors ?? 0);
     // Under a flood the peers admit, or count, more than the limit. The exactness table shows by how much.
-    const excused = this.isPeer && allows < calls && allowed >= allows && counted >= allowed;
+    const excused = this.isPeer && allows < calls && allowed >= allows;
+    // wrk leaves with its last calls unanswered.
+    const miscounted = counted < allowed || counted > allowed + this.abandoned;
     return [
       errors > 0 && `${errors} errors`,
       failOpens > 0 && `${failOpens} fail-opens`,
       !excused && allowed !== allows && `${allowed} of ${calls} calls allowed`,
-      !excused && counted !== allowed && `${counted} of ${allowed} calls counted`,
+      !excused && miscounted && `${counted} of ${allowed} calls counted`,
     ].filter(Boolean);
   }
 

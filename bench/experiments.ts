@@ -1,7 +1,9 @@
 // Each experiment gives the rows of one table.
 import { Entrant } from "./entrant.js";
-import { atRate, withCallers } from "./load.js";
+import { withCallers } from "./load.js";
 import { memoryMb } from "./machine.js";
+import { costOfShapes, SHAPES_WORKLOAD } from "./shapes.js";
+import { steadily } from "./tail.js";
 import { WORKLOADS } from "./workloads.js";
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -13,7 +15,8 @@ async function withEntrants({ contenders, mongo }, workload, experiment) {
   const entrants = [];
   try {
     for (const contender of contenders) {
-      if (workload.keys || !contender.isPeer) entrants.push(await new Entrant().start(contender, workload, mongo));
+      const canRun = workload.keys && !(workload.otherLimits && contender.hasOneLimit);
+      if (canRun || !contender.isPeer) entrants.push(await new Entrant().start(contender, workload, mongo));
     }
     return await experiment(entrants);
   } finally {
@@ -34,7 +37,7 @@ export async function speed(setup, { workloads, via: ways, callers: levels, runs
         for (const callers of levels) {
           process.stderr.write(`${workload}, ${via}, ${callers} callers\n`);
           const samples = entrants.map(() => []);
-          // By turns, so that a change in the machine's mood falls on all alike.
+          // Alternating, so that a change in the machine's speed falls on all alike.
           for (let run = 0; run < runs * entrants.length; run++) {
             const at = run % entrants.length;
             samples[at].push(await entrants[at].measure(via, (next) => withCallers(next, callers, { seconds })));
@@ -64,6 +67,7 @@ function figures(samples, ourSamples) {
     spread_pct: round((100 * (Math.max(...costs) - Math.min(...costs))) / of("cpu"), 0),
     service_us: round(of("service")),
     redis_us: round(of("redis")),
+    envoy_us: of("envoy") && round(of("envoy")),
     times_ours: round(of("cpu") / of("cpu", ourSamples), 2),
     per_second: round(of("perSecond"), 0),
     p50_ms: round(of("p50"), 3),
@@ -89,35 +93,31 @@ export const exactness = (setup) =>
     return rows;
   });
 
-/** Through Envoy, all at one rate: half of what the slowest can do. */
-export const tail = (setup, seconds) =>
+const STEADY_PER_SECOND = 2000;
+
+export const tail = (setup, seconds, runs) =>
   withEntrants(setup, WORKLOADS.consumers(), async (entrants) => {
-    const capacities = [];
-    for (const entrant of entrants) {
-      await warmUp(entrant, "envoy");
-      capacities.push((await entrant.measure("envoy", (next) => withCallers(next, 128, { seconds: 3 }))).perSecond);
-    }
-    const per_second = Math.round(Math.min(...capacities) / 2);
-    const rows = [];
-    for (const entrant of entrants) {
+    for (const entrant of entrants) await warmUp(entrant, "envoy");
+    const samples = entrants.map(() => []);
+    for (let run = 0; run < runs * entrants.length; run++) {
+      const entrant = entrants[run % entrants.length];
       process.stderr.write(`tail, ${entrant.name}\n`);
-      const { child } = entrant.running;
-      const printed = child.stdout.length;
-      const { p50, p99 } = await entrant.measure("envoy", (next) => atRate(next, per_second, seconds));
-      const pauses = [...child.stdout.slice(printed).matchAll(/ ([\d.]+) \/ [\d.]+ ms/g)].map(([, ms]) => Number(ms));
-      const longest_gc_ms = entrant.isPeer ? null : round(pauses.reduce((a, b) => Math.max(a, b), 0));
-      rows.push({
-        contender: entrant.name,
-        per_second,
-        seconds,
-        p50_ms: round(p50, 2),
-        p99_ms: round(p99, 2),
-        longest_gc_ms,
-        checks: await honesty(entrant),
-      });
+      const load = () => steadily(entrant.envoy.port, entrant.running.requests, STEADY_PER_SECOND, seconds);
+      samples[run % entrants.length].push(await entrant.measure("envoy", load));
+      entrant.abandoned += 64;
     }
-    return rows;
+    return Promise.all(
+      entrants.map(async (entrant, at) => ({
+        contender: entrant.name,
+        ...figures(samples[at], samples[0]),
+        each_p99_ms: samples[at].map(({ p99 }) => round(p99)).join(" "),
+        checks: await honesty(entrant),
+      })),
+    );
   });
+
+export const shapes = (setup, seconds) =>
+  withEntrants(setup, SHAPES_WORKLOAD, ([entrant]) => costOfShapes(entrant, seconds));
 
 export const memory = (setup, minutes) =>
   withEntrants(setup, WORKLOADS.scale(), async ([entrant]) => {

@@ -1,4 +1,4 @@
-// Two ways to send call number n, and two ways to pace the calls. Each call resolves to allowed, refused or errors.
+// Two ways to send call number n, and the pacing of the calls. Each call resolves to allowed, refused or errors.
 import { connect } from "node:http2";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Pool } from "undici";
@@ -6,8 +6,8 @@ import { frame, unframe } from "../src/base/grpc-frame.js";
 import { streamTableRenewer } from "../src/listeners/check/stream-table.js";
 
 /** Straight to the contender, on two connections. */
-export function directSender({ port, path, messages, isAllowed }) {
-  const frames = messages().map(frame);
+export function directSender({ port, path, requests, messages, isAllowed }) {
+  const frames = messages(requests).map(frame);
   const sessions = [0, 1].map(() =>
     connect(`http://127.0.0.1:${port}`, { maxSessionMemory: 1000 }).on("error", () => {}),
   );
@@ -81,16 +81,5 @@ export async function withCallers(next, callers, { seconds = 0, calls = 0 }) {
     while (sent++ < calls || results.seconds < seconds) await results.time(next);
   };
   await Promise.all(Array.from({ length: callers }, caller));
-  return results.summary();
-}
-
-/** Calls go out on schedule whether or not earlier ones have been answered, so a stall shows in full. */
-export async function atRate(next, perSecond, seconds) {
-  const results = new Results();
-  let sent = 0;
-  while (results.seconds < seconds || results.latencies.length < sent) {
-    for (const due = Math.min(results.seconds, seconds) * perSecond; sent < due; sent++) void results.time(next);
-    await sleep(1);
-  }
   return results.summary();
 }

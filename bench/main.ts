@@ -3,7 +3,7 @@ import { Command, Option } from "commander";
 import { print, printJson, printTable } from "../src/cli/output.js";
 import { MongoServer } from "../test/harness/servers.js";
 import { commands } from "./commands.js";
-import { exactness, memory, speed, tail } from "./experiments.js";
+import { exactness, memory, shapes, speed, tail } from "./experiments.js";
 import { CORES, MACHINE, pin } from "./machine.js";
 import { ours } from "./ours.js";
 import { limitador, ratelimit } from "./peers.js";
@@ -19,9 +19,11 @@ const options = new Command("npm run bench --")
   .option("--all", "every workload, both ways, at 1, 16 and 128 callers")
   .option("--runs <count>", "runs of each, of which the median is shown", Number, 5)
   .option("--seconds <count>", "the length of a run", Number, 2)
-  .option("--tail <seconds>", "instead, latency through Envoy at half of capacity", Number)
+  .option("--tail <seconds>", "instead, latency through Envoy at a steady 2,000 calls a second; needs wrk", Number)
   .option("--memory <minutes>", "instead, memory under load with 100,000 Consumers", Number)
   .option("--commands", "instead, the time of each command and management endpoint, with few records and with many")
+  .option("--shapes", "instead, the cost of the worst requests that a stranger can send")
+  .option("--baseline <folder>", "another checkout of obp-limiter, built, to run beside this one")
   .option("--node <path>", "the Node that runs ours", process.execPath)
   .option("--json", "print JSON")
   .parse()
@@ -32,6 +34,7 @@ const plan = options.all
   : { ...options, callers: options.callers.map(Number) };
 const contenders = [
   ours(options.node),
+  options.baseline && ours(options.node, options.baseline),
   options.ratelimit && ratelimit(options.ratelimit),
   options.limitador && limitador(options.limitador),
 ];
@@ -41,7 +44,8 @@ for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exi
 pin(process.pid, CORES.other);
 const setup = { contenders: contenders.filter(Boolean), mongo: await new MongoServer().start() };
 const tables = {};
-if (options.tail) tables.tail = await tail(setup, options.tail);
+if (options.tail) tables.tail = await tail(setup, options.tail, options.runs);
+else if (options.shapes) tables.shapes = await shapes(setup, options.seconds);
 else if (options.commands) tables.commands = await commands(setup);
 else if (options.memory) tables.memory = await memory(setup, options.memory);
 else Object.assign(tables, { speed: await speed(setup, plan), exactness: await exactness(setup) });

@@ -13,7 +13,7 @@ const BALANCER = "127.0.0.2";
 const AS_IN_THE_IMAGE = "--max-semi-space-size=16";
 const PREFIX = "obp-limiter:";
 
-function checkOf({ method, path, headers }) {
+function checkOf({ method, path, headers, body }) {
   const socket = (address, portValue) => ({ address: { socketAddress: { address, portValue } } });
   const shown = {
     ":authority": "api.bank.example",
@@ -30,6 +30,7 @@ function checkOf({ method, path, headers }) {
     method,
     path,
     headers: shown,
+    rawBody: body,
     host: "api.bank.example",
     scheme: "http",
     protocol: "HTTP/1.1",
@@ -53,8 +54,8 @@ function answerFeedFromMemory(obp) {
 }
 
 /** The whole product as `serve` runs it: routes, addresses, identity, records mirrored into MongoDB, default logging. */
-export const ours = (node) => ({
-  name: "obp-limiter",
+export const ours = (node, root) => ({
+  name: root === undefined ? "obp-limiter" : "baseline",
   async start(workload, { redis, redisUrl, mongoUrl }) {
     const obp = await new SampleObp().start();
     const requests = workload.requests(obp.directory);
@@ -88,7 +89,8 @@ export const ours = (node) => ({
     }
     const limiter = await new Limiter().start(join(folder, "limiter.yaml"), {
       node,
-      nodeOptions: ["--trace-gc", AS_IN_THE_IMAGE],
+      root,
+      nodeOptions: [AS_IN_THE_IMAGE],
     });
     await waitFor(
       "the limiter to load its records",
@@ -102,7 +104,7 @@ export const ours = (node) => ({
       port: limiter.addresses.grpc.port,
       path: "/envoy.service.auth.v3.Authorization/Check",
       requests,
-      messages: () => requests.map(checkOf),
+      messages: (sent) => sent.map(checkOf),
       isAllowed: (answer) => (fromBinary(CheckAnswerSchema, answer).status?.code ?? 0) === 0,
       envoyErrors: "http.obp.ext_authz.error",
       failOpens: () => limiter.metric("fail_opens_total"),

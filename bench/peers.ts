@@ -1,4 +1,4 @@
-// The peers, each with the settings that suit it best among those that return headers and ask Redis on every call.
+// The peers, each with the settings that suit it best among those that return headers and count in Redis.
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
@@ -15,10 +15,14 @@ export const ratelimit = (binary) => ({
   async start(workload, { redis, redisUrl }) {
     const folder = scratchFolder();
     mkdirSync(join(folder, "ratelimit/config"), { recursive: true });
-    const descriptors = PERIODS.map(({ name }) => ({
-      key: name,
-      rate_limit: { unit: name, requests_per_unit: workload.limits[name] },
-    }));
+    const descriptors = [[undefined, workload.limits], ...Object.entries(workload.otherLimits ?? {})].flatMap(
+      ([value, limits]) =>
+        PERIODS.map(({ name }) => ({
+          key: name,
+          value,
+          rate_limit: name in limits ? { unit: name, requests_per_unit: limits[name] } : { unlimited: true },
+        })),
+    );
     writeFileSync(join(folder, "ratelimit/config/obp.yaml"), stringify({ domain: "obp", descriptors }));
     const port = await freePort();
     const env = {
@@ -28,6 +32,8 @@ export const ratelimit = (binary) => ({
       ...{ REDIS_SOCKET_TYPE: "tcp", REDIS_URL: new URL(redisUrl).host, REDIS_POOL_SIZE: 2 },
       ...{ USE_STATSD: false, DISABLE_STATS: true, LOG_LEVEL: "error", LIMIT_RESPONSE_HEADERS_ENABLED: true },
       ...{ GOMAXPROCS: 1, GOGC: 800 },
+      // It refuses from memory too.
+      ...(workload.otherLimits && { LOCAL_CACHE_SIZE_IN_BYTES: 10_000_000 }),
     };
     return running(
       new Child(binary, [], { env }),
@@ -42,6 +48,7 @@ export const ratelimit = (binary) => ({
 export const limitador = (binary) => ({
   name: "Limitador",
   isPeer: true,
+  hasOneLimit: true,
   async start(workload, { redis, redisUrl }) {
     // With an id, its keys are short.
     const limits = PERIODS.map(({ name, ms }) => ({

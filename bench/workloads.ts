@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { limitsFrom } from "../src/policy/periods.js";
 
 /** High enough that every call is allowed, and low enough for the peers' 32 bits. */
-const PLENTY = 1_000_000_000;
+export const PLENTY = 1_000_000_000;
 const ALL_SIX = limitsFrom(() => PLENTY);
 const ACCOUNTS = "/obp/v6.0.0/banks/gh.29.uk/accounts?limit=50";
 
@@ -25,7 +25,7 @@ const BROWSER = {
   cookie: `session=${"5f2c".repeat(16)}; theme=dark`,
 };
 
-const many = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+export const many = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 const idOf = (index) =>
   createHash("md5")
     .update(`${index}`)
@@ -34,7 +34,7 @@ const idOf = (index) =>
 /** In the range that is set aside for benchmarks. These only ever appear in a header. */
 const addressOf = (index) => `198.${18 + (index >> 16)}.${(index >> 8) & 255}.${index & 255}`;
 
-const request = (index, method, path, headers) => ({
+export const request = (index, method, path, headers) => ({
   method,
   path,
   headers: { ...CLIENT, "x-request-id": idOf(-index), "x-forwarded-for": addressOf(index), ...headers },
@@ -67,11 +67,55 @@ const scale = (count) => ({
   ),
 });
 
+const FLOODER_LIMITS = { ...ALL_SIX, hour: 100 };
+
+/** 200 Consumers by Zipf's law, every other one unlimited; a tenth of the calls anonymous; a third from one flooder. */
+function mixedDay() {
+  const shares = many(200, (rank) => 1 / (rank + 1));
+  const total = shares.reduce((a, b) => a + b);
+  const byRank = shares.flatMap((share, rank) =>
+    many(Math.round((17_000 * share) / total), () => `${rank % 2 ? "free" : "c"}${rank}`),
+  );
+  const keys = [...byRank, ...many(3000, (index) => `anonymous${index % 1000}`), ...many(10_000, () => "flooder")]
+    .map((key, index) => [idOf(index), key])
+    .sort()
+    .map(([, key]) => key);
+  const floods = (calls) =>
+    Math.floor(calls / keys.length) * 10_000 +
+    keys.slice(0, calls % keys.length).filter((key) => key === "flooder").length;
+  return {
+    limits: ALL_SIX,
+    keys,
+    /** By a key or its start. A period that is left out has no limit. */
+    otherLimits: { flooder: FLOODER_LIMITS, "free*": {}, "anonymous*": { hour: PLENTY } },
+    allows: (calls) => calls - floods(calls) + FLOODER_LIMITS.hour,
+    settings: { user_consumer_limit_anonymous_access: PLENTY },
+    counters: ["*", "hour"],
+    requests(directory) {
+      const callers = [...new Set(keys)].map((key, index) => {
+        if (key.startsWith("anonymous")) return [key, request(index, "GET", ACCOUNTS)];
+        const consumer = directory.addConsumer(idOf(index));
+        if (!key.startsWith("free")) directory.addRecord(consumer.id, key === "flooder" ? FLOODER_LIMITS : ALL_SIX);
+        return [key, request(index, "GET", ACCOUNTS, directLogin(directory, consumer))];
+      });
+      const byKey = new Map(callers);
+      return keys.map((key) => byKey.get(key));
+    },
+  };
+}
+
 export const WORKLOADS = {
   "one-consumer": () => consumers(1),
   consumers: () => consumers(10_000),
   cluster: () => ({ ...consumers(10_000), keys: undefined, cluster: true, settings: { "redis.topology": "cluster" } }),
-  "refused-flood": () => ({ ...consumers(1, { ...ALL_SIX, hour: 100 }), allows: 100 }),
+  "refused-flood": () => ({ ...consumers(1, FLOODER_LIMITS), allows: () => FLOODER_LIMITS.hour }),
+  mixed: mixedDay,
+  group: () => ({
+    ...consumers(10_000),
+    keys: undefined,
+    routes: [{ path: "/obp/{version}/banks/{bank}/accounts", group: "accounts" }],
+    settings: { "groups.accounts": { per_minute: PLENTY, per_day: PLENTY } },
+  }),
   anonymous: () => ({
     settings: { user_consumer_limit_anonymous_access: PLENTY },
     counters: ["anonymous:*", "hour"],

@@ -13,6 +13,8 @@ export interface Quota {
   readonly windows: readonly Window[];
   /** `served` counts a call in every window or in none. `attempts` counts refused calls too. */
   readonly counts: "served" | "attempts";
+  /** False when calls are only counted. */
+  readonly hasLimit: boolean;
   /** The shortest window with a limit of 0. */
   readonly blockedBy: Window | undefined;
   /** What its hours and longer windows end on. */
@@ -71,7 +73,8 @@ export function quotaOf(counts: Quota["counts"], limits: Partial<Limits>, calend
     const limit = limits[period.name];
     return limit === undefined ? [] : [{ period, limit }];
   });
-  return { windows, counts, blockedBy: windows.find((window) => window.limit === BLOCKED), calendar };
+  const hasLimit = windows.some((window) => window.limit !== UNLIMITED);
+  return { windows, counts, hasLimit, blockedBy: windows.find((window) => window.limit === BLOCKED), calendar };
 }
 
 /** Counts only in the periods that have a limit, so that a subject's counters expire as early as they can. */

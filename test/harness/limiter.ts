@@ -4,9 +4,9 @@ import { Child } from "./processes.js";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
 /** The built command, as users run it. */
-export function startCli(args, { env = {}, node = process.execPath, nodeOptions = [], cwd } = {}) {
+export function startCli(args, { env = {}, node = process.execPath, nodeOptions = [], cwd, root = ROOT } = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("LIMITER_"));
-  return new Child(node, [...nodeOptions, `${ROOT}dist/cli/main.js`, ...args], {
+  return new Child(node, [...nodeOptions, `${root}/dist/cli/main.js`, ...args], {
     env: { ...Object.fromEntries(inherited), ...env },
     cwd,
   });

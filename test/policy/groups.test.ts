@@ -43,10 +43,12 @@ test.each(["standalone", "cluster"])(
     const agent = new Agent({ keepAlive: true, maxSockets: 250 });
     onTestFinished(() => agent.destroy());
     const call = (who, path) => stack.call(path, { agent, headers: { DirectLogin: `token=${tokens[who]}` } });
-    const answers = await atOnce(1000, async (at) => {
+    const send = async (at) => {
       const [who, route] = [at % 2, ROUTES[(at >> 1) % 4]];
       return { who, route, ...(await call(who, route.path)) };
-    });
+    };
+    // So that every replica knows both callers before the rush.
+    const answers = [...(await times(8, send)), ...(await atOnce(1000, send))];
 
     for (const [who, id] of ids.entries()) {
       const served = answers.filter((answer) => answer.who === who && answer.status === 200);
