@@ -1,6 +1,5 @@
 // Two ways to send call number n, and the pacing of the calls. Each call resolves to allowed, refused or errors.
 import { connect } from "node:http2";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Pool } from "undici";
 import { frame, unframe } from "../src/base/grpc-frame.js";
 import { streamTableRenewer } from "../src/listeners/check/stream-table.js";
