@@ -3,16 +3,21 @@ import { repeat } from "../base/loops.js";
 import { Outage } from "../base/outage.js";
 import type { Settings } from "../config/schema.js";
 import { redisPems } from "../config/tls-files.js";
+import type { NameStore } from "../obp/identities/consumer-names.js";
 import type { Marks, ResettableCounters } from "../policy/counting.js";
+import { SECOND } from "../policy/periods.js";
 import type { Metrics } from "../telemetry/metrics.js";
 import { EmbeddedCounters } from "./counters/embedded-counters.js";
 import { EmbeddedMarks } from "./counters/embedded-marks.js";
 import { RedisCounters } from "./counters/redis-counters.js";
 import { RedisMarks } from "./counters/redis-marks.js";
+import { EmbeddedNames } from "./names/embedded-names.js";
+import { RedisNames } from "./names/redis-names.js";
 import { EmbeddedPenalties } from "./penalties/embedded-penalties.js";
 import { PenaltyView } from "./penalties/penalty-view.js";
 import { RedisPenalties } from "./penalties/redis-penalties.js";
 import { RedisConnection, type RedisSettings } from "./redis/connection.js";
+import { DataLossWatch } from "./redis/data-loss.js";
 import { EmbeddedTraffic } from "./traffic/embedded-traffic.js";
 import { RedisTraffic } from "./traffic/redis-traffic.js";
 import type { TrafficStore } from "./traffic/traffic-store.js";
@@ -25,6 +30,7 @@ export interface CounterStores {
   readonly marks: Marks;
   readonly penalties: PenaltyView;
   readonly traffic: TrafficStore;
+  readonly namesById: NameStore;
   /** Absent for the embedded store. */
   readonly redis: RedisConnection | undefined;
 }
@@ -38,30 +44,40 @@ export async function openCounterStores(
 ): Promise<CounterStores> {
   const url = settings["redis.url"];
   if (url === undefined) {
-    const penalties = new PenaltyView(new EmbeddedPenalties(), Date.now);
+    const penalties = new PenaltyView(new EmbeddedPenalties(Date.now));
     return {
       counters: new EmbeddedCounters(Date.now),
       marks: new EmbeddedMarks(Date.now),
       penalties,
       traffic: new EmbeddedTraffic(),
+      namesById: new EmbeddedNames(),
       redis: undefined,
     };
   }
   const outage = new Outage("Redis", log);
   const redis = new RedisConnection(redisSettings(url, settings), outage, (ms) => metrics.redisLatency.observe(ms));
   stop.addEventListener("abort", () => redis.close());
-  const penalties = new PenaltyView(new RedisPenalties(redis), Date.now);
+  const losses = new DataLossWatch(redis, () => {
+    metrics.redisDataLosses.inc();
+    log.error({ event: "redis_data_lost" }, "Redis has lost data, so some counts have started afresh");
+  });
+  const penalties = new PenaltyView(new RedisPenalties(redis), (restored) => {
+    losses.report();
+    if (restored > 0) log.warn({ event: "penalties_restored", restored }, "Penalties that Redis lost are back");
+  });
   const failed = (error: unknown): void => outage.began(error);
   await redis.topology.firstAttempt;
   await redis.check().catch(failed);
   await penalties.refresh().catch(failed);
   void repeat(REFRESH_MS, stop, () => penalties.refresh(), failed);
   void repeat(REFRESH_MS, stop, () => redis.recover(), failed);
+  void repeat(SECOND.ms, stop, () => losses.check(), failed);
   return {
     counters: new RedisCounters(redis),
     marks: new RedisMarks(redis),
     penalties,
     traffic: new RedisTraffic(redis),
+    namesById: new RedisNames(redis),
     redis,
   };
 }

@@ -16,7 +16,7 @@ describe("IP penalties", () => {
   /** A second penalty shows when the first has reached both replicas, without using up any of its calls. */
   const penalise = async (...penalties) => {
     const marker = newAddress();
-    await (await store()).add([...penalties, penaltyOn(marker, 0)], Date.now());
+    await (await store()).add([...penalties, penaltyOn(marker, 0)]);
     await expect.poll(() => times(2, () => as(marker)), { timeout: 1000 }).toMatchObject([{ limit: 0 }, { limit: 0 }]);
   };
 
@@ -36,7 +36,7 @@ describe("IP penalties", () => {
         `This address is limited to 1 requests per minute until ${new Date(penalty.expiresAt).toISOString()}.`,
     );
     expect((await as("192.0.2.2")).status).toBe(200);
-    await (await store()).remove(["192.0.2.1"], Date.now());
+    await (await store()).remove(["192.0.2.1"]);
     await expect.poll(twice("192.0.2.1"), { timeout: 1000 }).toEqual([200, 200]);
   });
 

@@ -3,32 +3,29 @@ import { addressOf } from "../../base/address.js";
 import { type AddressRange, AddressRanges, parseRange } from "../../base/address-ranges.js";
 import { forEachInSlices } from "../../base/slices.js";
 import type { Penalty, PenaltySource } from "../../policy/penalty.js";
+import { type Entry, endOf, isPenalty, type PenaltyStore, type Version } from "./penalty-store.js";
 
-/** Where penalties are kept. A store that cannot answer rejects. */
-export interface PenaltyStore {
-  /** Changes whenever the penalties do. */
-  revision(): Promise<string>;
-  /** Expired ones included. */
-  all(): Promise<Penalty[]>;
-  /** Stores each penalty whose range has none in force, and says of each whether it did. */
-  add(penalties: readonly Penalty[], now: number): Promise<boolean[]>;
-  /** Says of each range whether it had a penalty in force. */
-  remove(ranges: readonly string[], now: number): Promise<boolean[]>;
-  /** Deletes the penalties on these ranges, unless newer ones have taken their place. */
-  prune(ranges: readonly string[], now: number): Promise<void>;
-}
-
-/** This replica's copy of the penalties, so that an address without one costs no call to the store. */
+/**
+ * This replica's copy of the penalties, so that an address without one costs no call to the store. When the store has
+ * lost them, the copy is written back.
+ */
 export class PenaltyView implements PenaltySource {
-  private revision: string | undefined;
-  private byRange = new Map<string, Penalty>();
+  private version: Version | undefined;
+  /** By range, with the soonest end first. */
+  private entries = new Map<string, Entry>();
   private ranges = new AddressRanges<Penalty>();
   private readonly lock = pLimit(1);
 
+  /** `onLoss` is told how many penalties this replica has put back. */
   constructor(
     private readonly store: PenaltyStore,
-    private readonly now: () => number,
+    private readonly onLoss?: (restored: number) => void,
   ) {}
+
+  /** By the store's clock. */
+  now(): number {
+    return this.store.now();
+  }
 
   on(address: string): Penalty | undefined {
     return this.ranges.find(address, this.inForce);
@@ -44,25 +41,25 @@ export class PenaltyView implements PenaltySource {
 
   /** The penalty on exactly this range, in its canonical spelling. */
   named(range: string): Penalty | undefined {
-    const penalty = this.byRange.get(range);
-    return penalty && this.inForce(penalty) ? penalty : undefined;
+    const entry = this.entries.get(range);
+    return entry && isPenalty(entry) && this.inForce(entry) ? entry : undefined;
   }
 
   /** Soonest expiry first. */
   list(): Penalty[] {
-    return [...this.byRange.values()].filter(this.inForce);
+    return this.current().filter(isPenalty);
   }
 
-  async add(penalties: readonly Penalty[]): Promise<boolean[]> {
-    const added = await this.store.add(penalties, this.now());
-    await this.refresh();
-    return added;
+  add(penalties: readonly Penalty[]): Promise<boolean[]> {
+    return this.refreshAfter(this.store.add(penalties));
   }
 
-  async remove(ranges: readonly string[]): Promise<boolean[]> {
-    const removed = await this.store.remove(ranges, this.now());
-    await this.refresh();
-    return removed;
+  async put(penalties: readonly Penalty[]): Promise<void> {
+    await this.refreshAfter(this.store.put(penalties));
+  }
+
+  remove(ranges: readonly string[]): Promise<boolean[]> {
+    return this.refreshAfter(this.store.remove(ranges));
   }
 
   /** One at a time, so that a slow reading cannot replace a newer one. */
@@ -70,26 +67,55 @@ export class PenaltyView implements PenaltySource {
     return this.lock(() => this.load());
   }
 
-  private async load(): Promise<void> {
-    const revision = await this.store.revision();
-    if (revision === this.revision) return;
-    const stored = await this.store.all();
-    const byRange = new Map<string, Penalty>();
-    const ranges = new AddressRanges<Penalty>();
-    // Sorted here, once, since the console lists them every two seconds.
-    const soonestFirst = stored.filter(this.inForce).sort((a, b) => a.expiresAt - b.expiresAt);
-    await forEachInSlices(soonestFirst, (penalty) => {
-      const range = parseRange(penalty.range);
-      if (range === undefined) return;
-      byRange.set(penalty.range, penalty);
-      ranges.set(range, penalty);
-    });
-    this.revision = revision;
-    this.byRange = byRange;
-    this.ranges = ranges;
-    const expired = stored.filter((penalty) => !this.inForce(penalty)).map((penalty) => penalty.range);
-    if (expired.length > 0) await this.store.prune(expired, this.now());
+  private async refreshAfter<T>(edit: Promise<T>): Promise<T> {
+    const result = await edit;
+    await this.refresh();
+    return result;
   }
 
-  private readonly inForce = (penalty: Penalty): boolean => penalty.expiresAt > this.now();
+  private async load(): Promise<void> {
+    const version = await this.store.version(this.version);
+    const lost = this.version !== undefined && version.generation !== this.version.generation;
+    if (lost) await this.restore();
+    else if (version.edits === this.version?.edits) return;
+    const stored = await this.store.all();
+    // A loss in the middle of the reading must not cost the copy that can make up for it.
+    if ((await this.store.version(version)).generation !== version.generation) return this.load();
+
+    const now = this.now();
+    const before = this.list();
+    await this.keep(stored.filter((entry) => endOf(entry) > now));
+    this.version = version;
+    // The previous release lifts a penalty without leaving a tombstone.
+    await this.store.repair?.markLifted(before.filter(({ range }) => !this.entries.has(range)));
+    await this.store.prune(stored.filter((entry) => endOf(entry) <= now).map(({ range }) => range));
+  }
+
+  private async restore(): Promise<void> {
+    const entries = this.current();
+    const written = (await this.store.repair?.restore(entries)) ?? [];
+    this.onLoss?.(entries.filter((entry, at) => written[at] && isPenalty(entry)).length);
+  }
+
+  private async keep(stored: Entry[]): Promise<void> {
+    const entries = new Map<string, Entry>();
+    const ranges = new AddressRanges<Penalty>();
+    // Sorted here, once, since the console lists them every two seconds.
+    stored.sort((a, b) => endOf(a) - endOf(b));
+    await forEachInSlices(stored, (entry) => {
+      const range = parseRange(entry.range);
+      if (range === undefined) return;
+      entries.set(entry.range, entry);
+      if (isPenalty(entry)) ranges.set(range, entry);
+    });
+    this.entries = entries;
+    this.ranges = ranges;
+  }
+
+  private current(): Entry[] {
+    const now = this.now();
+    return [...this.entries.values()].filter((entry) => endOf(entry) > now);
+  }
+
+  private readonly inForce = (penalty: Penalty): boolean => penalty.expiresAt > this.store.now();
 }

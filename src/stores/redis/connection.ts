@@ -12,11 +12,19 @@ export interface RedisSettings extends RedisLocation {
 /** Its keys must share a slot. Strings in its reply come as bytes. */
 export type Script<Reply> = (keys: readonly string[], args: readonly (string | number | Buffer)[]) => Promise<Reply>;
 
-/** Does what counting does, so it fails on a Redis that is full or read-only, or whose ACL is too narrow. */
+/** Does what counting and penalties do, so it fails on a Redis that is full, read-only or too old, or whose ACL is too narrow. */
 const PROBE_SCRIPT = `
+local key, expiry = KEYS[1], (redis.call('TIME')[1] + 2) * 1000
 redis.call('MGET', unpack(KEYS))
-redis.call('SET', KEYS[1], '1', 'PXAT', (redis.call('TIME')[1] + 2) * 1000)
+redis.call('SET', key, '1', 'PXAT', expiry)
+redis.call('PEXPIRE', key, redis.call('PTTL', key))
+redis.call('DEL', key)
+for _, command in ipairs({'HGET', 'HMGET', 'HDEL'}) do redis.call(command, key, 'field') end
+redis.call('HSET', key, 'field', '1')
+redis.call('DEL', key)
 `;
+/** Keeps any one command short, since Check's commands wait behind it. */
+const SCAN_LENGTH = 500;
 /** Enough to land on every shard of a Cluster. */
 const PROBE_KEYS = 1000;
 
@@ -80,9 +88,20 @@ export class RedisConnection {
     return (keys, args) => this.run(keys[0] ?? "", (client) => command.call(client, keys.length, keys, args));
   }
 
+  /** Visits each field of a hash at least once. */
+  async scanHash(key: string, visit: (field: string, value: string) => void): Promise<void> {
+    let cursor = "0";
+    do {
+      const [next, pairs] = await this.run(key, (client) => client.hscan(key, cursor, "COUNT", SCAN_LENGTH));
+      for (let at = 0; at < pairs.length; at += 2) visit(pairs[at] ?? "", pairs[at + 1] ?? "");
+      cursor = next;
+    } while (cursor !== "0");
+  }
+
   /** A key on each shard. */
-  shardKeys(): string[] {
-    const keys = Array.from({ length: PROBE_KEYS }, (_, at) => this.key(`probe:${at}`));
+  shardKeys(name = "probe"): string[] {
+    const length = this.settings.topology === "cluster" ? PROBE_KEYS : 1;
+    const keys = Array.from({ length }, (_, at) => this.key(`${name}:${at}`));
     return [...new Map(keys.map((key) => [this.topology.primaryOf(key), key])).values()];
   }
 
@@ -90,7 +109,10 @@ export class RedisConnection {
   async check(): Promise<void> {
     // With a second key, so that a Cluster that was taken for a single Redis says so.
     const other = this.settings.topology === "cluster" ? [] : [this.key("probe")];
-    await Promise.all(this.shardKeys().map((key) => this.probe([key, ...other], [])));
+    await Promise.all(this.shardKeys().map((key) => this.probe([key, ...other], []))).catch((error: Error) => {
+      this.settingsErrors.noteFailedProbe(error);
+      throw error;
+    });
     this.outage.ended();
   }
 

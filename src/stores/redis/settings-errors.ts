@@ -1,6 +1,8 @@
 export const NO_ADDRESS = "the Cluster announces no address for a node; give it cluster-announce-ip";
 
-const NO_SUCH_DATABASE = /DB index is out of range/;
+/** Replies that tell of a state that passes. Redis 6 puts the code after the script's name. */
+const PASSING =
+  /\b(OOM|READONLY|LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MISCONF|NOREPLICAS|NOSCRIPT)\b|max number of clients|Too many Cluster redirections/;
 
 const SETTINGS_ERRORS: readonly (readonly [signs: RegExp, setting: string])[] = [
   [
@@ -9,7 +11,7 @@ const SETTINGS_ERRORS: readonly (readonly [signs: RegExp, setting: string])[] = 
   ],
   [/^Sentinel: .*(WRONGPASS|NOAUTH|NOPERM)/, "redis.sentinel.password"],
   [/WRONGPASS|NOAUTH|NOPERM|ACL failure/, "redis.url"],
-  [NO_SUCH_DATABASE, "redis.url"],
+  [/DB index is out of range|SELECT is not allowed/, "redis.url"],
   [/certificate|SSL routines/, "the TLS settings"],
   [/No such master|got an invalid reply/, "redis.sentinel.name"],
 ];
@@ -23,9 +25,15 @@ export class SettingsErrors {
     if (setting !== undefined) this.found ??= `Redis rejects ${setting}: ${message.trim()}`;
   }
 
-  /** One node's error does not matter while Redis works, unless ioredis has gone on in the wrong database. */
+  /** Each version of Redis words it differently, so any refusal that is not known to pass counts. */
+  noteFailedProbe({ name, message }: Error): void {
+    if (name !== "ReplyError" || PASSING.test(message)) return;
+    this.found ??= `Redis rejects the limiter's scripts, which need Redis 6.2 or later and its TIME command: ${message.trim()}`;
+  }
+
+  /** One node's error does not matter while Redis works. */
   current(failing: boolean): string | undefined {
-    if (!failing && !NO_SUCH_DATABASE.test(this.found ?? "")) this.found = undefined;
+    if (!failing) this.found = undefined;
     return this.found;
   }
 }

@@ -1,5 +1,6 @@
 // The three shapes of Redis, behind the few things that differ between them.
 import { once } from "node:events";
+import { isIP } from "node:net";
 import { type ConnectionOptions, checkServerIdentity, connect, type SecureContextOptions } from "node:tls";
 import slotOf from "cluster-key-slot";
 import { Cluster, Redis, type RedisOptions } from "ioredis";
@@ -60,9 +61,13 @@ export function connectTo(location: RedisLocation, listener: ErrorListener): Top
     { host, port: Number(url.port || (location.topology === "sentinel" ? 26379 : 6379)) },
     ...location.otherNodes,
   ];
+  // ioredis keeps to itself why a handshake with a Sentinel failed, and at times one with a Cluster's node.
+  const handshakes =
+    location.topology !== "standalone" && tls ? seeds.map((seed) => tryHandshake({ ...seed, ...tls }, listener)) : [];
   if (location.topology === "cluster") {
     const login = { username: decodeURIComponent(url.username), password: decodeURIComponent(url.password) };
-    return cluster(seeds, { ...NODE_OPTIONS, ...login, tls }, listener);
+    const topology = cluster(seeds, { ...NODE_OPTIONS, ...login, tls }, listener);
+    return { ...topology, firstAttempt: Promise.all([topology.firstAttempt, ...handshakes]) };
   }
   const sentinel: RedisOptions = {
     sentinels: seeds,
@@ -70,6 +75,13 @@ export function connectTo(location: RedisLocation, listener: ErrorListener): Top
     sentinelUsername: location.sentinel.username,
     sentinelPassword: location.sentinel.password,
     sentinelTLS: tls,
+    // The primary's name is known only once a Sentinel has given it, and ioredis connects with what this returns.
+    tls: tls && withoutServerName(tls),
+    natMap: (address) => {
+      const at = address.lastIndexOf(":");
+      const node = address.slice(0, at);
+      return { host: node, port: Number(address.slice(at + 1)), servername: serverName(node) ?? tls?.servername };
+    },
     enableTLSForSentinelMode: tls !== undefined,
     sentinelRetryStrategy: retryStrategy,
     sentinelReconnectStrategy: retryStrategy,
@@ -80,10 +92,11 @@ export function connectTo(location: RedisLocation, listener: ErrorListener): Top
   const options = { ...NODE_OPTIONS, retryStrategy, tls, ...(location.topology === "sentinel" && sentinel) };
   const client = new Redis(location.url, options).on("error", listener.onError);
   client.on("sentinelError", ({ message }: Error) => listener.onNodeError(new Error(`Sentinel: ${message}`)));
+  client.on("error", ({ command }: Error & { command?: { name: string } }) => {
+    // ioredis would go on in database 0, which may be another program's.
+    if (command?.name === "select") client.stream.destroy();
+  });
   limitHandshakes(client);
-  // ioredis keeps to itself why a handshake with a Sentinel failed.
-  const handshakes =
-    location.topology === "sentinel" && tls ? seeds.map((seed) => tryHandshake({ ...seed, ...tls }, listener)) : [];
   const attempt = Promise.all([firstAttempt(client), ...handshakes]);
   return { client, firstAttempt: attempt, slotOf: () => 0, primaryOf: () => client, rediscover: () => undefined };
 }
@@ -116,6 +129,8 @@ function cluster(seeds: readonly TcpAddress[], redisOptions: RedisOptions, liste
   client.on("+node", (node: Redis) => {
     nodes.set(`${node.options.host}:${node.options.port}`, node);
     limitHandshakes(node);
+    const { tls, host = "" } = node.options;
+    if (typeof tls === "object") node.options.tls = { ...tls, servername: serverName(host) ?? tls.servername };
     // Left to its first command, connecting would fail open every call that came meanwhile.
     node.connect().catch(() => undefined);
   });
@@ -154,8 +169,20 @@ function limitHandshakes(node: Redis): void {
 function tlsTo(urlHost: string, context: SecureContextOptions): ConnectionOptions {
   return {
     ...context,
-    // Sentinel and Cluster often announce a node by an address that its certificate cannot name.
-    checkServerIdentity: (host, certificate) =>
-      checkServerIdentity(host, certificate) && checkServerIdentity(urlHost, certificate),
+    servername: serverName(urlHost),
+    // Sentinel and Cluster often announce a node by an address that its certificate cannot name. Node passes the name
+    // that was sent, so the node's own is taken from the connection's options.
+    checkServerIdentity(this: ConnectionOptions, name, certificate) {
+      return checkServerIdentity(this.host ?? name, certificate) && checkServerIdentity(urlHost, certificate);
+    },
   };
+}
+
+/** Node sends no SNI unless it is told to, and SNI cannot be an address. */
+function serverName(host: string): string | undefined {
+  return isIP(host) ? undefined : host;
+}
+
+function withoutServerName({ servername: _, ...options }: ConnectionOptions): ConnectionOptions {
+  return options;
 }

@@ -1,6 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { Client, credentials } from "@grpc/grpc-js";
+import type { Redis } from "ioredis";
 import { hasTls, listenerPems } from "../../../config/tls-files.js";
 import { addressText, type ListenAddress } from "../../../config/values.js";
 import { CheckRequestSchema } from "../../../gen/envoy/service/auth/v3/check_pb.js";
@@ -47,23 +48,36 @@ async function callCheck(address: ListenAddress): Promise<void> {
   }).finally(() => client.close());
 }
 
-export async function redisEviction({ redis }: Connections): Promise<Finding> {
+export async function redisKeepsData({ redis }: Connections): Promise<Finding> {
   if (redis === undefined)
     return warning("counters and penalties are embedded in this replica", "set redis.url before you run a second");
   await redis.check();
-  // Managed services often forbid CONFIG.
-  const shards = await Promise.all(
-    redis.shardKeys().map((key) => redis.run(key, (_, primary) => primary.info("memory"))),
+  const shards = await Promise.all(redis.shardKeys().map((key) => redis.run(key, (_, primary) => faultsOf(primary))));
+  const faults = [...new Map(shards.flat().map((fault) => [fault.detail, fault])).values()];
+  if (faults.length === 0) return ok("it evicts nothing, and keeps an append-only file");
+  return (faults.some(({ result }) => result === "problem") ? problem : warning)(
+    faults.map(({ detail }) => detail).join("; "),
+    [...new Set(faults.map(({ fix }) => fix))].join("; "),
   );
-  const policy = shards
-    .filter((info) => !/^maxmemory:0\b/m.test(info))
-    .map((info) => /^maxmemory_policy:(\S+)/m.exec(info)?.[1])
-    .find((name) => name !== "noeviction");
-  if (policy === undefined) return ok("it evicts nothing");
-  return problem(
-    `with maxmemory-policy ${policy}, a full Redis forgets counters and penalties in silence`,
-    "set maxmemory-policy noeviction",
-  );
+}
+
+async function faultsOf(shard: Redis): Promise<Finding[]> {
+  // Managed services often forbid CONFIG, and so does the ACL that the docs give.
+  const [info, save] = await Promise.all([shard.info(), shard.config("GET", "save").catch(() => undefined)]);
+  const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, "m").exec(info)?.[1];
+  const faults: Finding[] = [];
+  const policy = field("maxmemory_policy") ?? "noeviction";
+  if (field("maxmemory") !== "0" && policy !== "noeviction") {
+    const detail = `with maxmemory-policy ${policy}, a full Redis forgets counters and penalties in silence`;
+    faults.push(problem(detail, "set maxmemory-policy noeviction"));
+  }
+  if (field("aof_enabled") === "1") return faults;
+  const takesSnapshots = save ? Object.values(save).at(-1) !== "" : Number(field("rdb_last_bgsave_time_sec")) >= 0;
+  const fix = "set appendonly yes, on a disk that outlives Redis";
+  const persistence = takesSnapshots
+    ? warning("it keeps only snapshots, so a crash forgets what was counted since the last", fix)
+    : problem("it does not persist its data, so a restart forgets every count, the month's too", fix);
+  return [...faults, persistence];
 }
 
 export async function mongoIndexes({ records: { store } }: Connections): Promise<Finding> {
