@@ -15,8 +15,8 @@ interface TopOptions extends ClientOptions {
 
 export async function top(options: TopOptions): Promise<void> {
   const live = process.stdout.isTTY && !options.json && !options.once;
-  // Three tables and their headings share the screen.
-  const fitting = Math.max(1, Math.min(10, Math.floor((process.stdout.rows - 9) / 3)));
+  // Four tables and their headings share the screen.
+  const fitting = Math.max(1, Math.min(10, Math.floor((process.stdout.rows - 11) / 4)));
   const { minutes, limit = live ? fitting : undefined } = options;
   const read = (): Promise<Traffic> => withOperator(options, (operator) => operator.getTraffic({ minutes, limit }));
   let latest: Traffic | string = await read();
@@ -36,6 +36,7 @@ function printTraffic(traffic: Traffic): void {
   if (allowed + warned + refused === 0) return;
   print("The counts below are estimates, never too high. * marks a penalised address.");
   printSideBySide("ADDRESSES", traffic.busiestAddresses, traffic.refusedAddresses);
+  printNetworks(traffic.busiestNetworks);
   printSideBySide("CONSUMERS", traffic.busiestConsumers, traffic.refusedConsumers);
   if (traffic.shadowTrips.length === 0) return;
   print("");
@@ -43,6 +44,12 @@ function printTraffic(traffic: Traffic): void {
     ["TRIPPING IN SHADOW MODE", "CALLS", "LIMITER", "SCOPE"],
     traffic.shadowTrips.map((caller) => [...cells(caller), caller.limiter ?? "", caller.scope ?? "-"]),
   );
+}
+
+function printNetworks(networks: readonly Caller[]): void {
+  if (networks.length === 0) return;
+  print("");
+  printTable(["BUSIEST NETWORKS", "CALLS"], networks.map(cells));
 }
 
 function printSideBySide(kind: string, busiest: readonly Caller[], refused: readonly Caller[]): void {

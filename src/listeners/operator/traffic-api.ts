@@ -2,7 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { iso } from "../../base/instant.js";
 import type { CallerSchema } from "../../gen/obp/limiter/v1/operator_pb.js";
 import { MINUTE } from "../../policy/periods.js";
-import type { Consumers } from "../../replica/consumers.js";
+import type { ConsumerSearch } from "../../replica/consumer-search.js";
 import type { Penalties } from "../../replica/penalties.js";
 import { invalid } from "../../replica/service-error.js";
 import type { TrafficHistory } from "../../stores/traffic/traffic-history.js";
@@ -12,7 +12,11 @@ import type { Api } from "./messages.js";
 
 type Caller = MessageInitShape<typeof CallerSchema>;
 
-export function trafficApi(history: TrafficHistory, consumers: Consumers, penalties: Penalties): Api<"getTraffic"> {
+export function trafficApi(
+  history: TrafficHistory,
+  consumers: ConsumerSearch,
+  penalties: Penalties,
+): Api<"getTraffic"> {
   const byAddress = ([address, estimatedCalls]: readonly [string, number]): Caller => ({
     address,
     estimatedCalls,
@@ -20,7 +24,6 @@ export function trafficApi(history: TrafficHistory, consumers: Consumers, penalt
   });
   const byConsumer = ([consumerId, estimatedCalls]: readonly [string, number]): Caller => ({
     consumerId,
-    consumerName: consumers.nameOf(consumerId),
     estimatedCalls,
   });
   const byShadowTrip = ([name, calls]: readonly [string, number]): Caller => {
@@ -37,15 +40,18 @@ export function trafficApi(history: TrafficHistory, consumers: Consumers, penalt
       const recent = await history.last(minutes * MINUTE.ms);
       const { totals, lists } = merged(recent, limit);
       const steps = recent.map((step) => ({ from: iso(step.from), ...step.totals }));
-      return {
-        totals: { from: steps[0]?.from, ...totals },
-        steps,
+      const callers = {
         busiestAddresses: lists.busiestAddresses.map(byAddress),
+        busiestNetworks: lists.busiestNetworks.map(byAddress),
         busiestConsumers: lists.busiestConsumers.map(byConsumer),
         refusedAddresses: lists.refusedAddresses.map(byAddress),
         refusedConsumers: lists.refusedConsumers.map(byConsumer),
         shadowTrips: lists.shadowTrips.map(byShadowTrip),
       };
+      const all = Object.values(callers).flat();
+      const names = await consumers.namesOf(all.flatMap(({ consumerId }) => consumerId ?? []));
+      for (const caller of all) caller.consumerName = names.get(caller.consumerId ?? "");
+      return { totals: { from: steps[0]?.from, ...totals }, steps, ...callers };
     },
   };
 }

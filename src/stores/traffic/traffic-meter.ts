@@ -3,12 +3,15 @@ import type { Call } from "../../policy/call.js";
 import { outcomeOf } from "../../policy/call.js";
 import { SECOND } from "../../policy/periods.js";
 import type { Verdict } from "../../policy/verdict.js";
+import { BusiestNetworks } from "./busiest-networks.js";
 import { HeavyHitters } from "./heavy-hitters.js";
 import { PrivateShare } from "./private-share.js";
-import { forEachList, noCalls, stepAt, type TrafficStore } from "./traffic-store.js";
+import { forEachList, type List, noCalls, stepAt, type TrafficStore } from "./traffic-store.js";
 
 /** How many of each list a replica reports each second. */
 const REPORTED = 50;
+/** Lets the networks be added up from some 64,000 addresses a second, which is more than a replica decides. */
+const ADDRESS_OVERFLOWS = 64;
 
 /** Who would have been refused, and by what. It is a list's entry as JSON. */
 export type ShadowTrip = readonly [
@@ -22,7 +25,8 @@ export type ShadowTrip = readonly [
 export class TrafficMeter {
   readonly privateShare = new PrivateShare();
   private totals = noCalls();
-  private lists = forEachList(() => new HeavyHitters());
+  private lists = newLists();
+  private readonly networks = new BusiestNetworks();
 
   constructor(
     private readonly store: TrafficStore,
@@ -60,10 +64,17 @@ export class TrafficMeter {
 
   private async report(): Promise<void> {
     const { totals, lists } = this;
-    const traffic = { totals, lists: forEachList((list) => lists[list].top(REPORTED)) };
+    const step = stepAt(this.now());
     this.totals = noCalls();
-    this.lists = forEachList(() => new HeavyHitters());
+    this.lists = newLists();
+    const busiestNetworks = await this.networks.take(step, lists.busiestAddresses.all(), REPORTED);
+    const traffic = { totals, lists: { ...forEachList((list) => lists[list].top(REPORTED)), busiestNetworks } };
     this.privateShare.addSecond(traffic);
-    if (Object.values(totals).some((calls) => calls > 0)) await this.store.add(stepAt(this.now()), traffic);
+    const called = Object.values(totals).some((calls) => calls > 0);
+    if (called || busiestNetworks.length > 0) await this.store.add(step, traffic);
   }
+}
+
+function newLists(): Record<List, HeavyHitters> {
+  return forEachList((list) => new HeavyHitters(list === "busiestAddresses" ? ADDRESS_OVERFLOWS : 0));
 }

@@ -4,6 +4,7 @@ import { MINUTE, SECOND } from "../../policy/periods.js";
 
 export const LISTS = [
   "busiestAddresses",
+  "busiestNetworks",
   "busiestConsumers",
   "refusedAddresses",
   "refusedConsumers",
