@@ -61,9 +61,9 @@ export async function openCounterStores(
     metrics.redisDataLosses.inc();
     log.error({ event: "redis_data_lost" }, "Redis has lost data, so some counts have started afresh");
   });
-  const penalties = new PenaltyView(new RedisPenalties(redis), (restored) => {
-    losses.report();
-    if (restored > 0) log.warn({ event: "penalties_restored", restored }, "Penalties that Redis lost are back");
+  const penalties = new PenaltyView(new RedisPenalties(redis), {
+    onLoss: () => losses.report(),
+    onRestored: (restored) => log.warn({ event: "penalties_restored", restored }, "Penalties that Redis lost are back"),
   });
   const failed = (error: unknown): void => outage.began(error);
   await redis.topology.firstAttempt;

@@ -143,7 +143,8 @@ describe("penalties, networks and names in the operator API", () => {
     expect(await stack.metric("redis_data_losses_total")).toBe(0);
     await redis.call("FLUSHALL");
     await expect.poll(() => stack.events("redis_data_lost")).toHaveLength(2);
-    await expect.poll(() => stack.events("penalties_restored")).toMatchObject([{ restored: before.length }]);
+    const restored = () => stack.events("penalties_restored").reduce((sum, event) => sum + event.restored, 0);
+    await expect.poll(restored).toBe(before.length);
     expect((await found("")).sort()).toEqual(before.sort());
     expect(await stack.metric("redis_data_losses_total")).toBe(2);
   });

@@ -14,7 +14,7 @@ async function replicaOn(settings) {
   const redis = await redisConnection(settings);
   const replica = { redis, losses: 0 };
   const watch = new DataLossWatch(redis, () => replica.losses++);
-  const view = new PenaltyView(new RedisPenalties(redis), () => watch.report());
+  const view = new PenaltyView(new RedisPenalties(redis), { onLoss: () => watch.report(), onRestored() {} });
   const poll = async () => {
     await Promise.all([view.refresh(), watch.check()]);
     return Object.fromEntries(view.list().map(({ range, perMinute }) => [range, perMinute]));

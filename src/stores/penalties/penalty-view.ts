@@ -5,6 +5,12 @@ import { forEachInSlices } from "../../base/slices.js";
 import type { Penalty, PenaltySource } from "../../policy/penalty.js";
 import { type Entry, endOf, isPenalty, type PenaltyStore, type Version } from "./penalty-store.js";
 
+export interface LossListener {
+  onLoss(): void;
+  /** This replica has put back so many penalties. */
+  onRestored(count: number): void;
+}
+
 /**
  * This replica's copy of the penalties, so that an address without one costs no call to the store. When the store has
  * lost them, the copy is written back.
@@ -16,10 +22,9 @@ export class PenaltyView implements PenaltySource {
   private ranges = new AddressRanges<Penalty>();
   private readonly lock = pLimit(1);
 
-  /** `onLoss` is told how many penalties this replica has put back. */
   constructor(
     private readonly store: PenaltyStore,
-    private readonly onLoss?: (restored: number) => void,
+    private readonly listener?: LossListener,
   ) {}
 
   /** By the store's clock. */
@@ -92,9 +97,11 @@ export class PenaltyView implements PenaltySource {
   }
 
   private async restore(): Promise<void> {
+    this.listener?.onLoss();
     const entries = this.current();
     const written = (await this.store.repair?.restore(entries)) ?? [];
-    this.onLoss?.(entries.filter((entry, at) => written[at] && isPenalty(entry)).length);
+    const count = entries.filter((entry, at) => written[at] && isPenalty(entry)).length;
+    if (count > 0) this.listener?.onRestored(count);
   }
 
   private async keep(stored: Entry[]): Promise<void> {
