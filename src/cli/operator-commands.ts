@@ -16,6 +16,10 @@ export function addOperatorCommands(program: Command): void {
   )
     .argument("<consumer>", CONSUMER)
     .action(async (consumer, options) => (await import("./limits.js")).resetCounters(consumer, options));
+  read(program, "consumers", "find Consumers by part of a name", "consumers budget")
+    .argument("[search]", "part of a name, or the start of an id")
+    .option("--limit <rows>", "the most to show (default: 20)", between(1, 100))
+    .action(async (search, options) => (await import("./consumers.js")).listConsumers(search, options));
   addPenaltyCommands(program.command("penalty").description("put addresses under a temporary limit"));
 
   read(program, "status", "show a replica's stores, settings version, last mirror and fail-opens", "status").action(
@@ -140,11 +144,12 @@ function addPenaltyCommands(penalty: Command): void {
   )
     .requiredOption("--per-minute <calls>", "0 refuses every call", limit)
     .requiredOption("--for <duration>", "such as 30m, 4h or 2d", duration)
-    .option("--force", "even if that holds a trusted proxy")
+    .option("--force", "even on a very wide, private or loopback range, or a trusted proxy")
+    .option("--replace", "even if that loosens or shortens a penalty in force")
     .action(async (ranges, options) => (await load()).addPenalties(ranges, options));
-  read(penalty, "list", "list the penalties in force", "penalty list").action(async (options) =>
-    (await load()).listPenalties(options),
-  );
+  read(penalty, "list", "list the penalties in force", "penalty list", "penalty list 198.51.100.7")
+    .argument("[search]", "an address, a range, or part of a reason")
+    .action(async (search, options) => (await load()).listPenalties(search, options));
   withRanges(write(penalty, "remove", "lift penalties", "penalty remove 192.0.2.7 198.51.100.0/24")).action(
     async (ranges, options) => (await load()).removePenalties(ranges, options),
   );
@@ -180,5 +185,5 @@ function withDates(command: Command): Command {
 function withRanges(command: Command): Command {
   return command
     .argument("[ranges...]", "IP addresses or CIDR ranges")
-    .option("--file <file>", "more of them, one to a line");
+    .option("--file <file>", "more of them: a block list, or a spreadsheet's CSV");
 }

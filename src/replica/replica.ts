@@ -29,6 +29,7 @@ import { auditTo } from "../telemetry/audit.js";
 import { Metrics } from "../telemetry/metrics.js";
 import { TripLog } from "../telemetry/trip-log.js";
 import { ActiveConfig } from "./active-config.js";
+import { ConsumerSearch } from "./consumer-search.js";
 import { Consumers } from "./consumers.js";
 import { Decider } from "./decider.js";
 import { addGauges } from "./gauges.js";
@@ -45,6 +46,7 @@ const PROPAGATION_MS = 400;
 export interface Replica {
   readonly decider: Decider;
   readonly consumers: Consumers;
+  readonly consumerSearch: ConsumerSearch;
   readonly records: Records;
   readonly penalties: Penalties;
   readonly traffic: TrafficHistory;
@@ -71,7 +73,12 @@ export async function openReplica(
   const metrics = new Metrics();
   const audit = auditTo(log);
 
-  const { counters, marks, penalties, traffic, redis } = await openCounterStores(settings, metrics, log, stop);
+  const { counters, marks, penalties, traffic, namesById, redis } = await openCounterStores(
+    settings,
+    metrics,
+    log,
+    stop,
+  );
   const stores = new FailOpenStores(counters, marks, () => metrics.failOpens.redis++, localFallback(config));
   const obp = new ObpClient(settings["obp.url"] ?? "", obpAuthorities(settings), settings.apiPathZero);
   const generation = new ObpGeneration(obp, log);
@@ -80,7 +87,7 @@ export async function openReplica(
   const records = new RecordSync(settings, session, new RecordAudit(audit, stores), log);
   records.start(() => config.rules.mode !== "off", stop);
 
-  const names = new ConsumerNames(stores);
+  const names = new ConsumerNames(stores, namesById);
   const identityOutage = new Outage("OBP's identity endpoint", log);
   const identityEndpoint = new IdentityEndpoint(
     obp,
@@ -114,6 +121,7 @@ export async function openReplica(
   return {
     decider: new Decider(config, dependencies, reporter, metrics),
     consumers,
+    consumerSearch: new ConsumerSearch(consumers, records, names),
     records: new Records(config, records, consumers),
     penalties: new Penalties(config, penalties, audit),
     traffic: new TrafficHistory(traffic, now),

@@ -1,4 +1,4 @@
-import { Registry } from "prom-client";
+import { Counter, Registry } from "prom-client";
 import { FAIL_OPEN_CAUSES } from "../policy/observer.js";
 import { CallCounts, counts, type Described, Latency, type Reading, readGauge } from "./instruments.js";
 
@@ -31,6 +31,9 @@ export class Metrics {
     "path",
     "credential",
   ]);
+  readonly redisDataLosses = new Counter(
+    this.named("redis_data_losses_total", "Times that Redis was seen to lose data"),
+  );
   readonly checkLatency = new Latency(this.named("check_duration_seconds", "From reading a Check to its verdict"));
   readonly redisLatency = new Latency(
     this.named("redis_duration_seconds", "From sending Redis a command to its reply"),

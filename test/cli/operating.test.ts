@@ -49,7 +49,7 @@ describe("penalty, explain and status", () => {
     const { added } = await json("penalty", "add", "--file", file, ...SHUT_OUT);
     expect(added.map(({ range }) => range)).toEqual(["192.0.2.1", "198.51.100.0/24", "2001:db8::1"]);
 
-    expect(await cli("penalty", "add", "192.0.2.1", "198.51.100.9", ...SHUT_OUT)).toMatchObject({
+    expect(await cli("penalty", "add", "192.0.2.1", "198.51.100.9", "--per-minute", "1", "--for", "1h")).toMatchObject({
       code: 6,
       stdout: expect.stringContaining("Penalised already"),
     });
@@ -232,7 +232,7 @@ describe("doctor", () => {
   const saying = (...patterns) => patterns.map((pattern) => expect.stringMatching(pattern));
 
   test("passes a sound deployment, and says what to change in one that is not", async () => {
-    const redis = await forThisTest(new RedisServer()).start();
+    const redis = await forThisTest(new RedisServer()).start("--appendonly", "yes");
     const { stack, faults } = await start({ redisUrl: redis.url });
     expect(await faults()).toEqual({ code: 0, found: [] });
     expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);

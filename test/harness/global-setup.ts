@@ -8,7 +8,7 @@ export default async function setup({ provide }) {
   await findKubernetes("kube-apiserver");
   // Workers are ended without warning, so their files go where this process will remove them.
   process.env.OBP_LIMITER_SCRATCH = scratchFolder();
-  const [redis, mongo] = await Promise.all([new RedisServer().start(), new MongoServer().start()]);
+  const [redis, mongo] = await Promise.all([new RedisServer().start("--appendonly", "yes"), new MongoServer().start()]);
   provide("redisUrl", redis.url);
   provide("mongoUrl", mongo.url);
   return () => Promise.all([redis.stop(), mongo.stop()]);

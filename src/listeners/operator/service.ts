@@ -2,6 +2,7 @@ import type { ServiceImpl } from "@connectrpc/connect";
 import type { ListenAddress } from "../../config/values.js";
 import type { OperatorService } from "../../gen/obp/limiter/v1/operator_pb.js";
 import type { Replica } from "../../replica/replica.js";
+import { consumersApi } from "./consumers-api.js";
 import { explainApi } from "./explain-api.js";
 import { limitsApi } from "./limits-api.js";
 import { penaltiesApi } from "./penalties-api.js";
@@ -17,7 +18,8 @@ export function operatorService(replica: Replica, check: ListenAddress): Service
     ...recordsApi(records, consumers),
     ...limitsApi(consumers, records, config),
     ...penaltiesApi(penalties),
-    ...trafficApi(traffic, consumers, penalties),
+    ...consumersApi(replica.consumerSearch),
+    ...trafficApi(traffic, replica.consumerSearch, penalties),
     ...explainApi(decider),
     getStatus: () => statusOf(health, config, metrics, penalties),
     listRollbackLosses: () => rollbackLosses(records, penalties, config),

@@ -5,7 +5,7 @@ import type { ActiveConfig } from "../../../replica/active-config.js";
 import type { Health } from "../../../replica/health.js";
 import { type Finding, problem } from "./finding.js";
 import { identityEndpoint, obpsLimiters, selfServiceScopes, syncRole } from "./obp-checks.js";
-import { checkAnswers, mongoIndexes, redisEviction } from "./own-checks.js";
+import { checkAnswers, mongoIndexes, redisKeepsData } from "./own-checks.js";
 
 const TIMEOUT_MS = 20_000;
 
@@ -23,7 +23,7 @@ export function diagnose(
     ["OBP's own limiters", () => obpsLimiters(connections, config), reachObp],
     ["OBP's self-service scopes", () => selfServiceScopes(connections, config), reachObp],
     ["Check", () => checkAnswers(health, config, check), "check grpc.listen"],
-    ["Redis", () => redisEviction(connections), "check redis.url, and that Redis is running"],
+    ["Redis", () => redisKeepsData(connections), "check redis.url, and that Redis is running"],
     ["MongoDB", () => mongoIndexes(connections), "check mongodb.url, and that MongoDB is running"],
   ];
   return Promise.all(
