@@ -1,4 +1,5 @@
 // What must be set before the limiter runs, because any guess would be wrong in silence.
+import { isAppendedTo } from "../request/address-headers.js";
 import type { SettingName, Settings } from "./schema.js";
 import { isLoopback } from "./values.js";
 
@@ -34,6 +35,12 @@ export function missingForServe(settings: Settings, stores: "shared" | "embedded
     );
   }
   return missing;
+}
+
+/** Whether any client could name its own address, in a header that most balancers pass on untouched. */
+export function unguardedAddressHeader(settings: Settings): boolean {
+  const { "trust.proxy.enabled": enabled, "trust.proxy.header": header, "trust.proxy.peers": peers } = settings;
+  return enabled === true && !isAppendedTo(header) && peers.length === 0;
 }
 
 export function faultsInOperatorAccess({ "operator.listen": listen, "operator.tokens": tokens }: Settings): string[] {

@@ -1,6 +1,8 @@
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer, request } from "node:http";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { runCliWith } from "../harness/files.js";
 import { send, times } from "../harness/http.js";
 import { BANKS, newAddress } from "../harness/stack.js";
 import { useStack } from "../harness/use-stack.js";
@@ -112,6 +114,46 @@ describe("the client's address", () => {
     await stack.configure({ "trust.proxy.enabled": true, "trust.proxy.header": "X-Real-IP" });
     await stack.call(BANKS, { headers: { "X-Real-IP": "198.51.100.5", "X-Forwarded-For": "192.0.2.1" } });
     expect(await counted("198.51.100.5")).toBe(1);
+  });
+
+  test("from Forwarded is what replay finds in the log, and doctor fails a header that is not sent", async () => {
+    const finding = async () => {
+      const { findings } = JSON.parse((await stack.limiter.cli("doctor", "--json")).stdout);
+      return findings.find(({ check }) => check === "The client's address");
+    };
+    await stack.configure({
+      "trust.proxy.enabled": true,
+      "trust.proxy.header": "Forwarded",
+      "trust.proxy.peers": balancer,
+      user_consumer_limit_anonymous_access: 2,
+    });
+    const headers = { Forwarded: 'for="[2001:db8:7::1]:80";proto=https', "X-Forwarded-For": "192.0.2.66" };
+    await times(3, () => stack.call(BANKS, { from: balancer, headers }));
+    expect(await counted("2001:db8:7::/64")).toBe(2);
+
+    const lines = () => readFileSync(stack.accessLogFile, "utf8").match(/.*2001:db8:7::1.*/g) ?? [];
+    await expect.poll(lines).toHaveLength(3);
+    const { stdout } = await runCliWith({ log: lines().join("\n") }, [
+      "replay",
+      "log",
+      "--config",
+      stack.configFile,
+      "--json",
+    ]);
+    expect(JSON.parse(stdout).by_address).toMatchObject([{ address: "2001:db8:7::/64", refused: 1 }]);
+
+    await times(20, () => forwarded("192.0.2.1"));
+    expect(await finding()).toMatchObject({ result: "problem", detail: expect.stringMatching(/20 had no Forwarded/) });
+    await stack.configure({ "trust.proxy.enabled": true, "trust.proxy.header": "X-Real-IP" });
+    expect(await finding()).toMatchObject({ result: "problem", detail: expect.stringMatching(/from any peer/) });
+  });
+
+  test("behind NAT64 has its IPv4 address's counter and penalty", async () => {
+    await stack.configure({ "trust.proxy.enabled": true });
+    await stack.limiter.json("penalty", "add", "198.51.100.64", "--per-minute", "0", "--for", "1h");
+    expect((await forwarded("64:ff9b::198.51.100.64")).status).toBe(429);
+    expect((await forwarded("64:ff9b::198.51.100.65")).status).toBe(200);
+    expect(await counted("198.51.100.65")).toBe(1);
   });
 
   test("in exempt_addresses skips per-address limits, and only those", async () => {
