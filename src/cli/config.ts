@@ -1,3 +1,4 @@
+import { text } from "node:stream/consumers";
 import { readText } from "../base/text-file.js";
 import { loadConfig } from "../config/config.js";
 import { cutOverAdvice } from "../config/cut-over-advice.js";
@@ -16,8 +17,13 @@ export function checkConfig(file: string | undefined): void {
     remark("To serve, the environment must supply the rest:", ...missing.map((line) => `  ${line}`));
 }
 
-export function importConfig(file: string): void {
-  const imported = importProps(file, readText(file, { lenient: true }));
+export async function importConfig(files: readonly string[]): Promise<void> {
+  const read = (file: string): string => readText(file, { lenient: true });
+  const piped = files.includes("-") ? await text(process.stdin) : "";
+  const inputs = files.map((file) =>
+    file === "-" ? { file: "standard input", text: piped } : { file, text: read(file) },
+  );
+  const imported = importProps(inputs, read);
   process.stdout.write(imported.yaml);
   for (const { heading, lines } of cutOverAdvice(imported))
     remark("", `# ${heading}:`, ...lines.map((line) => `#   ${line}`));

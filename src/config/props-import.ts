@@ -1,16 +1,35 @@
 // Turns OBP's props into settings with the same effect.
-import { Pair, parseLines } from "dot-properties";
 import { stringify } from "yaml";
 import { InputError, type Problem } from "../base/problems.js";
+import type { ReadText } from "../base/text-file.js";
 import { type Config, loadConfig } from "./config.js";
-import { asScopeSetting, isSettingName, SCOPE_PREFIX, scopeSchema, settingsSchema } from "./schema.js";
+import { type Prop, readObpProps, type Wanted } from "./obp-props.js";
+import type { Input } from "./obp-variables.js";
+import { unguardedAddressHeader } from "./requirements.js";
+import {
+  asScopeSetting,
+  isSettingName,
+  SCOPE_PREFIX,
+  SCOPES,
+  SETTING_NAMES,
+  scopeSchema,
+  settingsOfMember,
+  settingsSchema,
+} from "./schema.js";
 import { flag, type Value } from "./values.js";
 
 /** The props that are settings too. None of them is a secret. */
 const CARRIED =
-  /^(use_consumer_limits|rate_limiting_per_\w+|user_consumer_limit_anonymous_access|messaging\.channel\.ttl\.seconds|(self_service|auth)\.rate_limit\..+|trust\.proxy\..+)$/;
+  /^(use_consumer_limits|rate_limiting_per_\w+|user_consumer_limit_anonymous_access|messaging\.channel\.ttl\.seconds|(self_service|auth)\.rate_limit\..+|trust\.proxy\..+|oauth2\.jwk_set\.url|apiPathZero|berlin_group_v1_3_alias_path)$/;
 /** These are not settings, but the advice depends on them. */
-const CONSULTED = ["apiPathZero", "rate_limiting.exclude_endpoints"];
+const CONSULTED = [
+  "rate_limiting.exclude_endpoints",
+  "require_scopes",
+  "require_scopes_for_all_roles",
+  "require_scopes_for_listed_roles",
+];
+/** A variable of one of these families is named even if we do not know it, since it may be misspelt. */
+const OF_A_LIMITER = /^(RATE_LIMITING_PER|(SELF_SERVICE|AUTH)_RATE_LIMIT|TRUST_PROXY)_/;
 
 /** Where OBP's default is not ours. */
 const OBP_DEFAULTS: Readonly<Record<string, string>> = {
@@ -19,11 +38,6 @@ const OBP_DEFAULTS: Readonly<Record<string, string>> = {
   "trust.proxy.enabled": "false",
 };
 
-export interface Prop {
-  readonly value: string;
-  readonly where: string;
-}
-
 export interface ImportedProps {
   readonly yaml: string;
   readonly config: Config;
@@ -31,18 +45,18 @@ export interface ImportedProps {
   readonly props: ReadonlyMap<string, Prop>;
   /** What was changed or left out on the way, and why. */
   readonly remarks: readonly string[];
+  /** Why the settings will not load as they are. */
+  readonly unsettled: readonly string[];
 }
 
 export function isObpProp(name: string): boolean {
   return CARRIED.test(name);
 }
 
-export function importProps(file: string, text: string): ImportedProps {
-  const props = relevantProps(file, text);
+export function importProps(inputs: readonly Input[], readFile: ReadText): ImportedProps {
   const scopes = loadConfig({ file: undefined, environment: {} }).scopes;
+  const { props, remarks } = readObpProps(inputs, wantedProps(scopes), readFile);
   const settings = new Map<string, unknown>();
-  const remarks =
-    props.size > 0 ? [] : [`${file} has no prop that bears on rate limiting, so these are OBP's defaults.`];
   const problems: Problem[] = [];
 
   for (const [name, { value, where }] of props) {
@@ -53,7 +67,8 @@ export function importProps(file: string, text: string): ImportedProps {
       continue;
     }
     const meant = asObpMeansIt(name, value);
-    if (meant.remark) remarks.push(`${where}: ${name}=${value} became ${meant.value}: ${meant.remark}.`);
+    const before = name.endsWith(".url") ? name : `${name}=${value}`;
+    if (meant.remark) remarks.push(`${where}: ${before} became ${meant.value || "empty"}: ${meant.remark}.`);
     const { data, error } = kind.safeParse(meant.value);
     if (error) problems.push({ where, message: `${name} ${error.issues[0]?.message}` });
     settings.set(name, Array.isArray(data) ? meant.value.split(",").flatMap((peer) => peer.trim() || []) : data);
@@ -70,23 +85,33 @@ export function importProps(file: string, text: string): ImportedProps {
     settings.set(`${SCOPE_PREFIX}documentation.mode`, "shadow");
   }
 
-  const yaml = stringify(Object.fromEntries([...settings].sort(([a], [b]) => a.localeCompare(b, "en"))));
-  return { yaml, config: loadConfig({ file, environment: {} }, () => yaml), props, remarks };
+  const sorted = [...settings].sort(([a], [b]) => a.localeCompare(b, "en"));
+  const yaml = stringify(Object.fromEntries([["mode", "shadow"], ...sorted]));
+  const config = loadConfig({ file: "the imported settings", environment: {} }, () => yaml);
+  if (!unguardedAddressHeader(config.settings)) return { yaml, config, props, remarks, unsettled: [] };
+
+  // A placeholder that is no address, so that nothing starts with this hole in it.
+  const header = config.settings["trust.proxy.header"];
+  const why = `With no peers, any client could choose its address by sending ${header}.`;
+  const fix = `List the proxies that overwrite ${header}, or remove the peers and use X-Forwarded-For.`;
+  const withoutPeers = yaml.replace(/^trust\.proxy\.peers: \[\]\n/m, "");
+  return {
+    yaml: `${withoutPeers}# ${why}\n# ${fix}\ntrust.proxy.peers: [<the proxies that overwrite ${header}>]\n`,
+    config,
+    props,
+    remarks,
+    unsettled: [`trust.proxy.peers, without which these settings do not load. ${why} ${fix}`],
+  };
 }
 
-/** The last of a repeated prop wins, as in Java. */
-function relevantProps(file: string, text: string): Map<string, Prop> {
-  const props = new Map<string, Prop>();
-  let line = 1;
-  let counted = 0;
-  for (const node of parseLines(text, true)) {
-    if (!(node instanceof Pair) || !(CARRIED.test(node.key) || CONSULTED.includes(node.key))) continue;
-    line += text.slice(counted, node.range[0]).match(/\r\n?|\n/g)?.length ?? 0;
-    counted = node.range[0];
-    if (node.value.trim() === "") props.delete(node.key);
-    else props.set(node.key, { value: node.value.trim(), where: `${file}:${line}` });
-  }
-  return props;
+function wantedProps(scopes: Config["scopes"]): Wanted {
+  const ofScopes = [...scopes.keys()].flatMap((scope) => settingsOfMember(SCOPES, scope));
+  const names = [...SETTING_NAMES.filter(isObpProp), ...ofScopes, ...CONSULTED];
+  const byVariable = new Map(names.map((name) => [name.replaceAll(".", "_").toUpperCase(), name]));
+  return {
+    has: (prop) => isObpProp(prop) || CONSULTED.includes(prop),
+    propIn: (variable) => byVariable.get(variable) ?? (OF_A_LIMITER.test(variable) ? variable : undefined),
+  };
 }
 
 function kindOf(name: string, scopes: Config["scopes"]): Value<unknown> | undefined {
@@ -101,6 +126,11 @@ function asObpMeansIt(name: string, value: string): { value: string; remark?: st
   }
   if (/per_|anonymous/.test(name) && Number(value) < -1)
     return { value: "-1", remark: "any negative limit is none in OBP" };
+  if (name === "oauth2.jwk_set.url") {
+    const urls = value.split(",").filter((url) => /^\s*https?:\/\/[^/@]*(\/|$)/i.test(url));
+    if (urls.length < value.split(",").filter((url) => url.trim()).length)
+      return { value: urls.join(","), remark: "only http and https URLs with no password are carried" };
+  }
   if (name.endsWith(".mode") && !/^(enforce|shadow)$/i.test(value)) {
     return { value: "shadow", remark: "OBP takes any mode but enforce as shadow" };
   }

@@ -50,7 +50,7 @@ test("routes prints the table in force, for people and for scripts", async () =>
   expect(stdout).toMatch(/POST +\/apply\/\{product\} +self_service apply, quota +routes.yaml:2\n.*OPTIONS/);
   expect(stdout).toMatch(/signup +shadow +3 +5 +10 +500\n/);
   const { routes } = JSON.parse((await runCliWith(files, ["routes", "--config", "limiter.yaml", "--json"])).stdout);
-  expect(routes[1]).toEqual({
+  expect(routes).toContainEqual({
     method: ["POST"],
     path: "/apply/{product}",
     self_service: "apply",
@@ -71,6 +71,7 @@ describe("config import", () => {
   test("keeps OBP's defaults where ours differ", async () => {
     const { settings, stderr } = await imported("hostname=https://bank.example\n");
     expect(settings).toEqual({
+      mode: "shadow",
       "auth.rate_limit.enabled": false,
       "auth.rate_limit.mode": "shadow",
       "trust.proxy.enabled": false,
@@ -109,6 +110,7 @@ describe("config import", () => {
     ];
     const { settings, stdout, stderr } = await imported(Buffer.from(props.join("\r\n"), "latin1"));
     expect(settings).toEqual({
+      mode: "shadow",
       use_consumer_limits: true,
       rate_limiting_per_minute: 60,
       rate_limiting_per_hour: -1,
