@@ -1,13 +1,15 @@
 import { resolve } from "node:path";
 import { tuneHeap } from "../base/heap.js";
-import { InputError } from "../base/problems.js";
+import { InputError, type Problem } from "../base/problems.js";
 import { loadConfig } from "../config/config.js";
 import { parseSubject } from "../policy/subjects.js";
 import { inOrder } from "../replay/in-order.js";
 import { LogFile } from "../replay/log-file.js";
+import { lineReader } from "../replay/log-formats.js";
 import type { Row } from "../replay/refusals.js";
 import { Replay } from "../replay/replay.js";
 import { type Given, type Report, reportOn } from "../replay/report.js";
+import { FORWARDED_FOR } from "../request/address-headers.js";
 import { RecordView } from "../stores/records/record-view.js";
 import { readRecordsFile } from "../stores/records/records-file.js";
 import { EXIT } from "./exit-codes.js";
@@ -17,6 +19,7 @@ import { limitText, printNotes, timeText } from "./tables.js";
 
 interface ReplayOptions extends Given {
   readonly config?: string;
+  readonly logFormat?: string;
   readonly limit: number;
   readonly json?: boolean;
 }
@@ -25,7 +28,10 @@ export async function replayLogs(paths: readonly string[], options: ReplayOption
   tuneHeap();
   const config = loadConfig({ file: options.config, environment: process.env });
   const replay = new Replay(config, await recordsIn(options.records), options.assumeAnonymous ?? false);
-  const logs = [...new Map(paths.map((path) => [resolve(path), path])).values()].map((path) => new LogFile(path));
+  const header = config.settings["trust.proxy.header"];
+  const readLine = lineReader(header.toLowerCase(), options.logFormat);
+  const distinct = new Map(paths.map((path) => [resolve(path), path]));
+  const logs = Array.from(distinct.values(), (path) => new LogFile(path, readLine));
   const total = (of: "size" | "bytesRead" | "entriesRead"): number => logs.reduce((sum, log) => sum + log[of], 0);
   const endProgress = showProgress(() => ({
     share: logs.every(({ size }) => size > 0)
@@ -40,13 +46,18 @@ export async function replayLogs(paths: readonly string[], options: ReplayOption
   } finally {
     endProgress();
   }
-  if (replay.counts.calls === 0) throw new InputError(logs.map(whyNothingIn));
+  const { calls, unclear } = replay.counts;
+  if (calls === 0) throw new InputError(logs.map((log) => whyNothingIn(log, options.logFormat)));
+  if (unclear > calls / 2) {
+    const where = logs.map(({ name }) => name).join(", ");
+    throw new InputError([{ where, message: `${unclear} of ${calls} lines ${whyNoClient(header)}` }]);
+  }
 
   const report = reportOn(replay, logs, options);
   if (options.json) printJson(report);
   else printReport(report, options.limit);
   // A few long streams are late in any busy log.
-  if (logs.some(({ damage }) => damage !== undefined) || report.late_lines > report.calls / 100)
+  if (logs.some(({ damage }) => damage !== undefined) || report.late_lines + unclear > calls / 100)
     process.exitCode = EXIT.incomplete;
 }
 
@@ -58,13 +69,29 @@ async function recordsIn(file: string | undefined): Promise<RecordView> {
   return view;
 }
 
-function whyNothingIn({ name, damage, firstBadLines: [bad] }: LogFile): { where: string; message: string } {
+function whyNothingIn({ name, damage, firstBadLines: [bad] }: LogFile, format: string | undefined): Problem {
   if (bad === undefined) return { where: name, message: damage ?? "it holds no request" };
   if (bad.text.includes("\ufffd")) return { where: name, message: "it is neither UTF-8 text nor gzip" };
-  return {
-    where: bad.where,
-    message: `no line is of the shipped JSON log, Envoy's default format or the combined format: ${bad.text}`,
-  };
+  const cause =
+    format === undefined
+      ? "no line is of a format that replay knows; for an nginx log, give its log_format as --log-format"
+      : "no line matches --log-format";
+  return { where: bad.where, message: `${cause}: ${bad.text}` };
+}
+
+function whyNoClient(header: string): string {
+  if (header.toLowerCase() === FORWARDED_FOR) {
+    return (
+      "have several addresses, and do not tell which is the client's. Name the fields in nginx's way, as in " +
+      `--log-format '$http_x_forwarded_for $remote_addr - $remote_user [$time_local] "$request" $status'`
+    );
+  }
+  const field = header.toLowerCase().replaceAll("-", "_");
+  return (
+    `do not show ${header}, which trust.proxy.header names. If they hold it, give --log-format, with ` +
+    `$http_${field} in its place; in a JSON log, call its field ${field}. ` +
+    "For the log of the proxy that clients connect to, set trust.proxy.enabled: false"
+  );
 }
 
 function printReport(report: Report, limit: number): void {

@@ -1,4 +1,4 @@
-import type { Entry } from "./log-formats.js";
+import type { Entry } from "./log-entry.js";
 
 /** A line is written when its request ends, so it may be this many lines late and still find its place. */
 export const MAX_DISORDER = 50_000;

@@ -2,12 +2,17 @@ import { once } from "node:events";
 import { createReadStream, type ReadStream, statSync } from "node:fs";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { parseJson, stringField } from "../base/json.js";
 import { unreadable } from "../base/text-file.js";
-import { type Entry, readEntry } from "./log-formats.js";
+import type { Entry, LineReader } from "./log-entry.js";
 
 /** Far above the 60 KB of headers that Envoy takes. */
 const MAX_LINE = 1024 * 1024;
+/** A CR that ends a chunk waits for the next, which may start with its LF. */
+const LINE_END = /\r\n|\n|\r(?!$)/;
 const GZIP_STARTS_WITH = 0x1f;
+/** Its pieces are of 16 KB, which can be a third as many characters. */
+const DOCKER_CUTS_NEAR = 5000;
 export const EXAMPLES = 5;
 
 export interface BadLine {
@@ -26,9 +31,13 @@ export class LogFile {
   /** Why a gzip stream ended early. The lines before that point count. */
   damage: string | undefined;
   private lines = 0;
+  private unfinished = "";
   private file: ReadStream | undefined;
 
-  constructor(private readonly path: string) {
+  constructor(
+    private readonly path: string,
+    private readonly readLine: LineReader,
+  ) {
     this.name = path === "-" ? "standard input" : path;
     try {
       this.size = path === "-" ? 0 : statSync(path).size;
@@ -45,7 +54,7 @@ export class LogFile {
     let rest = "";
     try {
       for await (const text of (await this.open()).setEncoding("utf8") as AsyncIterable<string>) {
-        const lines = (rest + text).split("\n");
+        const lines = (rest + text).split(LINE_END);
         rest = (lines.pop() ?? "").slice(0, MAX_LINE);
         yield this.read(lines);
       }
@@ -72,18 +81,28 @@ export class LogFile {
     const entries: Entry[] = [];
     for (const untrimmed of lines) {
       this.lines++;
-      const line = untrimmed.trim();
-      const entry = line.length < MAX_LINE ? readEntry(line) : undefined;
+      const line = this.outOfDocker(untrimmed.trim());
+      const entry = line.length < MAX_LINE ? this.readLine(line) : undefined;
       if (entry !== undefined) entries.push(entry);
       else if (line !== "" && ++this.badLines <= EXAMPLES) {
         // A query can hold a credential.
         this.firstBadLines.push({
           where: `${this.name}:${this.lines}`,
-          text: line.slice(0, 120).replace(/\?\S*/g, "?..."),
+          text: line.slice(0, 120).replace(/\?[^"]*/g, "?..."),
         });
       }
     }
     this.entriesRead += entries.length;
     return entries;
+  }
+
+  /** Docker's json-file driver wraps each line, and cuts a long one into several. Empty until the last of them. */
+  private outOfDocker(line: string): string {
+    const piece = line.startsWith('{"log":') ? stringField(parseJson(line), "log") : undefined;
+    if (piece === undefined) return line;
+    const text = (this.unfinished + piece).slice(0, MAX_LINE);
+    const goesOn = piece.length >= DOCKER_CUTS_NEAR && !piece.endsWith("\n");
+    this.unfinished = goesOn ? text : "";
+    return goesOn ? "" : text.trim();
   }
 }

@@ -7,11 +7,12 @@ import type { Call } from "../policy/call.js";
 import { meetsQuota } from "../policy/call.js";
 import type { Credential } from "../policy/identity.js";
 import { ANONYMOUS, type Identities, type Identity } from "../policy/identity.js";
+import { headerValueFor } from "../request/address-headers.js";
 import { CallReader } from "../request/call-reader.js";
 import { Certificates } from "../request/certificates.js";
 import { ClientAddresses } from "../request/client-address.js";
 import { RouteTable } from "../request/routes/route-table.js";
-import type { Entry } from "./log-formats.js";
+import type { Entry } from "./log-entry.js";
 
 /** In place of the real one, which no log holds. */
 interface LoggedCredential extends Credential {
@@ -34,31 +35,36 @@ const SOME_CONSUMER: Identity = { kind: "consumer", consumerId: "" };
 export interface LoggedCall extends Call {
   /** The call is subject to a quota, but the log does not say whose. */
   readonly unnamed: boolean;
+  /** Why the call has no address, or perhaps not its client's. */
+  readonly doubt: "unclear" | "withoutAddress" | "forwarded" | "ofProxy" | undefined;
 }
 
 export class LoggedCallReader {
   private readonly reader: CallReader;
+  private readonly addresses: ClientAddresses;
+  private readonly header: string;
 
   constructor(
     { routes, settings }: Config,
     private readonly assumeAnonymous: boolean,
   ) {
     const ignore = (): void => undefined;
-    const addresses = { ...addressSettingsOf(settings), proxyHeader: "x-forwarded-for" };
-    this.reader = new CallReader(
-      new RouteTable(routes),
-      new ClientAddresses(addresses, ignore),
-      new Certificates([], ignore),
-    );
+    const addressSettings = addressSettingsOf(settings);
+    this.header = addressSettings.proxyHeader;
+    this.addresses = new ClientAddresses(addressSettings, ignore);
+    this.reader = new CallReader(new RouteTable(routes), this.addresses, new Certificates([], ignore));
   }
 
-  read({ method, path, peer, forwardedFor, status, logged }: Entry): LoggedCall {
-    const headers = { "x-forwarded-for": forwardedFor };
+  read(entry: Entry): LoggedCall {
+    const { method, path, status, logged } = entry;
+    const header = entry.header ?? this.asFound(logged);
+    // No address is better than a proxy's, which would be blamed for all its clients.
+    const unclear = entry.ambiguous === true || (header === undefined && this.addresses.trusts(entry.peer));
     const { route, client, channel, findings } = this.reader.read({
       method,
       path,
-      headers,
-      peer,
+      headers: { [this.header]: header ?? "" },
+      peer: unclear ? undefined : entry.peer,
       body: undefined,
       peerCertificate: "",
     });
@@ -79,6 +85,19 @@ export class LoggedCallReader {
       channel: stringField(logged, "channel") ?? channel,
       findings,
       unnamed,
+      doubt: unclear ? "unclear" : this.doubtOn(client?.address, entry),
     };
+  }
+
+  /** The shipped log has no header but X-Forwarded-For, so the limiter adds the address that it found in another. */
+  private asFound(logged: unknown): string | undefined {
+    const address = stringField(logged, "address");
+    return address && headerValueFor(this.header, address);
+  }
+
+  private doubtOn(address: string | undefined, { peer, header }: Entry): LoggedCall["doubt"] {
+    if (address === undefined) return "withoutAddress";
+    if (address === peer && header?.includes(",")) return "forwarded";
+    return this.addresses.isListedPeer(address) ? "ofProxy" : undefined;
   }
 }

@@ -11,7 +11,7 @@ import { Pipeline, type Rules } from "../policy/pipeline.js";
 import { parseSubject } from "../policy/subjects.js";
 import { EmbeddedCounters } from "../stores/counters/embedded-counters.js";
 import { EmbeddedMarks } from "../stores/counters/embedded-marks.js";
-import type { Entry, Format } from "./log-formats.js";
+import type { Entry, Format } from "./log-entry.js";
 import { LOGGED_IDENTITIES, type LoggedCall, LoggedCallReader } from "./logged-call.js";
 import { Peaks, refusingNobody } from "./peaks.js";
 import { Refusals } from "./refusals.js";
@@ -34,6 +34,8 @@ export class Replay {
     withoutAddress: 0,
     withoutRequest: 0,
     forwarded: 0,
+    ofProxy: 0,
+    unclear: 0,
     late: 0,
   };
   readonly formats: Partial<Record<Format, number>> = {};
@@ -78,8 +80,7 @@ export class Replay {
     const call = this.reader.read(entry);
     counts.calls++;
     formats[entry.format] = (formats[entry.format] ?? 0) + 1;
-    if (call.client === undefined) counts.withoutAddress++;
-    else if (call.client.address === entry.peer && entry.forwardedFor.includes(",")) counts.forwarded++;
+    if (call.doubt !== undefined) counts[call.doubt]++;
 
     let refusal = beyondReplay(entry, call);
     if (refusal !== undefined) counts.asLogged++;

@@ -1,7 +1,7 @@
 // What a replay found, as scripts get it. docs/replay.md describes the fields.
 import { MAX_DISORDER } from "./in-order.js";
+import type { Format } from "./log-entry.js";
 import { type BadLine, EXAMPLES, type LogFile } from "./log-file.js";
-import type { Format } from "./log-formats.js";
 import type { LowestLimit } from "./peaks.js";
 import { MAX_ROWS, type Row } from "./refusals.js";
 import type { Replay } from "./replay.js";
@@ -33,6 +33,9 @@ const NO_CALLER = "names no Consumer, no login's account and no gRPC channel, so
 const CANNOT_TELL: Record<Format, string | undefined> = {
   envoy_json: undefined,
   envoy_default: `Envoy's default format ${NO_CALLER}; it has a client's address only if X-Forwarded-For does`,
+  gateway_json: `a gateway's JSON log ${NO_CALLER}`,
+  aws_alb: `the log of an AWS balancer ${NO_CALLER}; its client is whoever connected to the balancer`,
+  custom: `a log in your own format ${NO_CALLER}`,
   combined: `the combined format ${NO_CALLER}; its times are in whole seconds`,
 };
 
@@ -58,7 +61,7 @@ export function reportOn(replay: Replay, logs: readonly LogFile[], given: Given)
 }
 
 function notesOn({ counts, formats, by }: Replay, logs: readonly LogFile[], given: Given): string[] {
-  const { unnamed, withoutAddress, withoutRequest, forwarded, asLogged, late } = counts;
+  const { unnamed, withoutAddress, withoutRequest, forwarded, ofProxy, unclear, asLogged, late } = counts;
   const unlisted = Math.max(by.address.unlisted, by.consumer.unlisted);
   const ofUnnamed = given.assumeAnonymous
     ? "were taken as anonymous, so a Consumer's calls among them may be wrongly refused"
@@ -72,6 +75,9 @@ function notesOn({ counts, formats, by }: Replay, logs: readonly LogFile[], give
     asLogged > 0 && `${asLogged} refusals came of penalties or of wasted look-ups, and are reported as logged`,
     forwarded > 0 &&
       `${forwarded} calls were counted against the host that forwarded them; if it is your balancer, set trust.proxy`,
+    ofProxy > 0 &&
+      `${ofProxy} calls were counted against one of trust.proxy.peers; if the log has their clients, give --log-format`,
+    unclear > 0 && `${unclear} lines do not tell which address is the client's, so no address's own limit applied`,
     withoutRequest > 0 && `${withoutRequest} lines are of connections that made no readable request`,
     late > 0 &&
       `${late} lines were left out for being over ${MAX_DISORDER} lines out of order; name each log by itself, not joined to others`,

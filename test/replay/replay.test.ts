@@ -4,13 +4,14 @@ import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { readEntry } from "../../src/replay/log-formats.js";
+import { lineReader } from "../../src/replay/log-formats.js";
 import { runCliWith } from "../harness/files.js";
 import { atOnce, tally, times } from "../harness/http.js";
 import { ROOT, runCli } from "../harness/limiter.js";
 import { BANKS } from "../harness/stack.js";
 import { NO_FAIL_OPENS, startStack } from "../harness/use-stack.js";
 
+const readEntry = lineReader("x-forwarded-for");
 const USERS = "/obp/v6.0.0/users";
 const refusedBy = (rows, key) => Object.fromEntries(rows.map((row) => [row[key], row.refused]));
 
@@ -104,6 +105,12 @@ describe("a log in the combined format", () => {
   const signUps = ["10:00:00", "10:00:01", "10:00:02", "10:00:03", "10:00:59", "10:01:00", "10:01:01"].map((time) =>
     line("192.0.2.1", time),
   );
+  /** As the json-file driver writes them, in pieces of 16 KB. */
+  const inDocker = (lines) =>
+    lines
+      .flatMap((text) => `${text}\n`.match(/.{1,16384}/gs))
+      .map((log) => JSON.stringify({ log, stream: "stdout" }))
+      .join("\n");
   const ENFORCE = "self_service.rate_limit: { mode: enforce, signup.per_ip.per_hour: 6 }";
   const replay = async (files, ...args) => {
     const { stdout, stderr } = await runCliWith({ "limiter.yaml": ENFORCE, ...files }, [
@@ -145,12 +152,14 @@ describe("a log in the combined format", () => {
     expect(await Promise.all([-1, 0, 1, 2, 3].map(refusedWith))).toEqual([0, 1, 1, 1, 1]);
   });
 
-  test("reads the same with CRLF and a BOM, gzipped, backwards, in two files, or on standard input", async () => {
+  test("reads the same with CRLF and a BOM, with CR, from Docker, gzipped, backwards, in two files, or on standard input", async () => {
     const log = `${signUps.join("\n")}\n`;
     const clean = await replay({ log });
     const halves = [0, 1].map((half) => signUps.filter((_, at) => at % 2 === half).join("\n"));
     for (const files of [
       { log: `\ufeff${signUps.join("\r\n")}\r\n\r\n` },
+      { log: signUps.join("\r") },
+      { log: inDocker([`${signUps[0]} ${"x".repeat(20_000)}`, ...signUps.slice(1)]) },
       { log: signUps.toReversed().join("\n") },
       { "log.1.gz": gzipSync(halves[0]), log: halves[1], "log.empty": "" },
     ]) {
@@ -232,6 +241,16 @@ describe("a log in the combined format", () => {
       ]),
     });
     expect((await replay({ log, "limiter.yaml": `${ENFORCE}\ntrust.proxy.enabled: true` })).refused).toBe(0);
+  });
+
+  test("that does not tell which address is the client's asks for its format, and is read by that", async () => {
+    const log = signUps.map((text) => text.replace("192.0.2.1", "192.0.2.1, 10.0.0.8 10.0.0.9")).join("\n");
+    const { code, stderr } = await runCliWith({ log }, ["replay", "log"]);
+    expect(code).toBe(1);
+    const [, format] = /--log-format '(.*)'/.exec(stderr);
+    const settings = `${ENFORCE}\ntrust.proxy: { enabled: true, peers: 10.0.0.0/8 }`;
+    const report = await replay({ log, "limiter.yaml": settings }, "--log-format", format);
+    expect(refusedBy(report.by_address, "address")).toEqual({ "192.0.2.1": 3 });
   });
 
   test("has its unreadable lines counted and shown as text, with no query", async () => {
