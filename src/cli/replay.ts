@@ -102,6 +102,7 @@ function printReport(report: Report, limit: number): void {
   );
   printRefusals("limiter", report.by_limiter, limit);
   printRefusals("scope", report.by_scope, limit);
+  printRefusals("group", report.by_group, limit);
   printRefusals("address", report.by_address, limit);
   printRefusals("consumer_id", report.by_consumer, limit);
   if (lowest.length > 0) {
@@ -122,7 +123,7 @@ function printReport(report: Report, limit: number): void {
 
 function ownerOf(subject: string): string {
   const { by = "address", owner } = parseSubject(subject);
-  return by === "address" ? owner : [by, owner].filter(Boolean).join(":");
+  return ["address", "anonymous", "unidentified"].includes(by) ? owner : [by, owner].filter(Boolean).join(":");
 }
 
 function printRefusals<Key extends string>(

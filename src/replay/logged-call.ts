@@ -4,7 +4,7 @@ import { stringField } from "../base/json.js";
 import type { Config } from "../config/config.js";
 import { addressSettingsOf } from "../config/rules.js";
 import type { Call } from "../policy/call.js";
-import { meetsQuota } from "../policy/call.js";
+import { isLogin, meetsQuota } from "../policy/call.js";
 import type { Credential } from "../policy/identity.js";
 import { ANONYMOUS, type Identities, type Identity } from "../policy/identity.js";
 import { headerValueFor } from "../request/address-headers.js";
@@ -33,7 +33,7 @@ const CALLERS = new Map<string | undefined, Identity>([
 const SOME_CONSUMER: Identity = { kind: "consumer", consumerId: "" };
 
 export interface LoggedCall extends Call {
-  /** The call is subject to a quota, but the log does not say whose. */
+  /** The call is subject to a quota or a group's limits, but the log does not say whose. */
   readonly unnamed: boolean;
   /** Why the call has no address, or perhaps not its client's. */
   readonly doubt: "unclear" | "withoutAddress" | "forwarded" | "ofProxy" | undefined;
@@ -72,13 +72,13 @@ export class LoggedCallReader {
     const named: Identity | undefined = consumerId
       ? { kind: "consumer", consumerId }
       : CALLERS.get(stringField(logged, "caller"));
-    const unnamed = named === undefined && meetsQuota(route);
+    const unnamed = named === undefined && (meetsQuota(route) || (route.group !== undefined && !isLogin(route)));
     const identity = named ?? (status < 400 && !this.assumeAnonymous ? SOME_CONSUMER : ANONYMOUS);
     const fromGateway = stringField(logged, "gateway") !== undefined;
     const credential: LoggedCredential = { key: "", headers: [], fromGateway, fallback: undefined, identity };
     return {
       // Were such calls taken as anonymous, every busy Consumer would seem to be refused.
-      route: named === undefined && !this.assumeAnonymous ? { ...route, exempt: true } : route,
+      route: unnamed && !this.assumeAnonymous ? { ...route, exempt: true, group: undefined } : route,
       client,
       credential,
       account: stringField(logged, "account"),

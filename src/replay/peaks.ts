@@ -1,13 +1,13 @@
 // The lowest limits that would have refused nobody: the fullest that any window gets when nothing is refused.
 
-import { SCOPE_PREFIX } from "../config/schema.js";
-import type { Counters, Quota, Tally } from "../policy/counting.js";
-import { type PeriodName, UNLIMITED } from "../policy/periods.js";
+import { GROUPS, SCOPE_PREFIX } from "../config/schema.js";
+import type { Counters, GroupCharge, Quota, Tally } from "../policy/counting.js";
+import { limitsFrom, type PeriodName, UNLIMITED } from "../policy/periods.js";
 import type { Rules } from "../policy/pipeline.js";
 import { parseSubject } from "../policy/subjects.js";
 
 export interface LowestLimit {
-  /** A self-service scope, `auth` or `anonymous`. */
+  /** A self-service scope, a group, `auth` or `anonymous`. */
   readonly scope: string;
   readonly setting: string;
   readonly current: number;
@@ -23,6 +23,8 @@ const EVERY_WINDOW = { minute: NEVER, hour: NEVER, day: NEVER };
 export function refusingNobody(rules: Rules): Rules {
   const wideOpen = { mode: "enforce", perAddress: EVERY_WINDOW, global: { hour: NEVER } } as const;
   const scopes = new Map(Array.from(rules.selfService.scopes.keys(), (scope) => [scope, wideOpen]));
+  const limits = limitsFrom(() => NEVER);
+  const groups = new Map(Array.from(rules.consumer.groups, ([name, group]) => [name, { ...group, limits }]));
   return {
     ...rules,
     selfService: { ...rules.selfService, enabled: true, scopes },
@@ -32,11 +34,11 @@ export function refusingNobody(rules: Rules): Rules {
       perAddress: { minute: NEVER, hour: NEVER },
       perAccount: { minute: NEVER },
     },
-    consumer: { ...rules.consumer, enabled: true, anonymousPerHour: NEVER },
+    consumer: { ...rules.consumer, enabled: true, anonymousPerHour: NEVER, groups },
   };
 }
 
-const WITH_SETTINGS = ["self_service", "auth", "anonymous"];
+const WITH_SETTINGS = ["self_service", "auth", "anonymous", "group"];
 
 /** Counts as `counters` does, and notes the highest count in each window of each kind of subject. */
 export class Peaks implements Counters {
@@ -44,15 +46,19 @@ export class Peaks implements Counters {
 
   constructor(private readonly counters: Counters) {}
 
-  async take(subject: string, quota: Quota): Promise<Tally> {
+  async take(subject: string, quota: Quota, cost?: number, group?: GroupCharge): Promise<Tally> {
+    if (group !== undefined) await this.take(group.subject, group.quota, cost);
     const parts = parseSubject(subject);
     if (!WITH_SETTINGS.includes(parts.kind)) return { admitted: true, usages: [] };
     // Subjects that share their settings share their peaks.
-    const kind = `${parts.kind} ${parts.scope} ${parts.by === "consumer" ? "address" : parts.by}`;
-    const tally = await this.counters.take(subject, quota);
+    const by = parts.kind === "group" || parts.by === "consumer" ? "address" : parts.by;
+    const kind = `${parts.kind} ${parts.scope} ${by}`;
+    const tally = await this.counters.take(subject, quota, cost);
     const peaks = this.peaks.get(kind) ?? new Map();
     this.peaks.set(kind, peaks);
     for (const { window, count } of tally.usages) {
+      // Any other limit is an override's, which the setting does not bear on.
+      if (window.limit !== NEVER) continue;
       if (count > (peaks.get(window.period.name)?.count ?? 0)) peaks.set(window.period.name, { count, subject });
     }
     return tally;
@@ -83,6 +89,10 @@ function settingOf(
   const { kind, scope, by } = parseSubject(subject);
   const global = by === "global";
   const limitIn = (limits: Partial<Record<PeriodName, number>> | undefined): number => limits?.[period] ?? UNLIMITED;
+  if (kind === "group" && scope !== undefined) {
+    const setting = `${GROUPS.prefix}${scope}.per_${period}`;
+    return { scope, setting, current: limitIn(rules.consumer.groups.get(scope)?.limits) };
+  }
   if (scope !== undefined) {
     const limits = rules.selfService.scopes.get(scope);
     const setting = `${SCOPE_PREFIX}${scope}.${global ? "global" : "per_ip"}.per_${period}`;

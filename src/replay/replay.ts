@@ -20,6 +20,7 @@ import { Refusals } from "./refusals.js";
 interface Trip {
   readonly limiter: string;
   readonly scope?: string | undefined;
+  readonly group?: string | undefined;
 }
 
 /** Runs past calls through the real pipeline, on their own clock. */
@@ -39,7 +40,13 @@ export class Replay {
     late: 0,
   };
   readonly formats: Partial<Record<Format, number>> = {};
-  readonly by = { limiter: new Refusals(), scope: new Refusals(), address: new Refusals(), consumer: new Refusals() };
+  readonly by = {
+    limiter: new Refusals(),
+    scope: new Refusals(),
+    group: new Refusals(),
+    address: new Refusals(),
+    consumer: new Refusals(),
+  };
   readonly peaks: Peaks;
   from: number | undefined;
   now = Number.NEGATIVE_INFINITY;
@@ -102,6 +109,7 @@ export class Replay {
     for (const each of [findings.shadowTrip, refusal]) {
       this.by.limiter.add(each?.limiter, time, each !== refusal);
       this.by.scope.add(each?.scope, time, each !== refusal);
+      if (each?.limiter === "group") this.by.group.add(each.group, time, each !== refusal);
     }
     this.by.address.add(client?.group, time, inShadow);
     if (findings.caller?.kind === "consumer") this.by.consumer.add(findings.caller.consumerId, time, inShadow);
@@ -114,6 +122,7 @@ function beyondReplay({ logged }: Entry, call: LoggedCall): Trip | undefined {
   const limiter = stringField(logged, "limiter") ?? "";
   const beforeLookUp = stringField(logged, "caller") === undefined && call.route.login === undefined;
   const vetoed =
-    parseSubject(stringField(logged, "subject") ?? "").kind === "wasted" || (limiter === "auth" && beforeLookUp);
+    ["wasted", "suspect"].includes(parseSubject(stringField(logged, "subject") ?? "").kind) ||
+    (limiter === "auth" && beforeLookUp);
   return limiter === "penalty" || vetoed ? { limiter } : undefined;
 }

@@ -15,6 +15,7 @@ export interface Report {
   readonly in_shadow: number;
   readonly by_limiter: (Row & { limiter: string })[];
   readonly by_scope: (Row & { scope: string })[];
+  readonly by_group: (Row & { group: string })[];
   readonly by_address: (Row & { address: string })[];
   readonly by_consumer: (Row & { consumer_id: string })[];
   readonly lowest_limits: LowestLimit[];
@@ -50,6 +51,7 @@ export function reportOn(replay: Replay, logs: readonly LogFile[], given: Given)
     in_shadow: counts.inShadow,
     by_limiter: by.limiter.list("limiter"),
     by_scope: by.scope.list("scope"),
+    by_group: by.group.list("group"),
     by_address: by.address.list("address"),
     by_consumer: by.consumer.list("consumer_id"),
     lowest_limits: replay.peaks.lowestLimits(replay.rules),
@@ -65,7 +67,7 @@ function notesOn({ counts, formats, by }: Replay, logs: readonly LogFile[], give
   const unlisted = Math.max(by.address.unlisted, by.consumer.unlisted);
   const ofUnnamed = given.assumeAnonymous
     ? "were taken as anonymous, so a Consumer's calls among them may be wrongly refused"
-    : "met no quota; --assume-anonymous puts them under the anonymous ceiling";
+    : "met no quota and no group's limits; --assume-anonymous counts them by address";
   return [
     ...logs.map(({ name, damage }) => damage && `${name} is damaged (${damage}), and only its start was replayed`),
     ...Object.keys(formats).map((format) => CANNOT_TELL[format as Format]),
