@@ -24,6 +24,10 @@ export interface Variable {
 const ASSIGNMENT = /^\s*(?:(?:export|declare -x|ENV|-e|--env)\s+)?([A-Za-z_]\w*)\s*=(.*)$/;
 const YAML_KEY = /^ *(?:- +)?(?:services|apiVersion|kind|env|environment|OBP_\w+) *:(?:\s|$)/m;
 const JSON_START = /^\s*(\[\s*)?\{/;
+const YAML_HINTS: readonly [sign: RegExp, hint: string][] = [
+  [/\{\{/, "; render a chart first, with `helm template`"],
+  [/^ *[\t\u00a0]|:\u00a0/m, "; use plain spaces, not tabs or no-break spaces"],
+];
 /** Deeper than a List of CronJobs, and so an end to an alias that holds itself. */
 const MAX_DEPTH = 12;
 
@@ -134,7 +138,7 @@ export class Manifests {
       } catch {
         // The parser's own message quotes the file, which may hold a password.
         const line = document.errors[0]?.linePos?.[0].line;
-        const hint = source.includes("{{") ? "; render a chart first, with `helm template`" : "";
+        const hint = YAML_HINTS.find(([sign]) => sign.test(source))?.[1] ?? "";
         this.problems.push({ where: line ? `${file}:${line}` : file, message: `not valid YAML${hint}` });
         return [];
       }

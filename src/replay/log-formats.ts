@@ -48,6 +48,7 @@ function recognising(header: string): LineReader {
 }
 
 function fromEnvoyDefault(line: string): Entry | undefined {
+  if (!line.includes("Z] ")) return undefined;
   const [, time, method = "", path = "", status, chain = ""] = ENVOY_DEFAULT.exec(line) ?? [];
   if (time === undefined) return undefined;
   // Istio also logs the peer, third from the end.
