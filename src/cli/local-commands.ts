@@ -27,9 +27,13 @@ export function addLocalCommands(program: Command): void {
     "replay envoy-*.log.gz --config limiter.yaml --records records.yaml --json",
   )
     .description("run access logs through the limiters, and report who would be refused")
-    .argument("<logs...>", "Envoy's or in the combined format, plain or gzipped; - for standard input")
+    .argument(
+      "<logs...>",
+      "of Envoy, a gateway, nginx, Apache or an AWS balancer, plain or gzipped; - for standard input",
+    )
     .option("--config <file>", "the settings to try")
     .option("--records <file>", "the Consumers' records, as `records export --all` prints them")
+    .option("--log-format <format>", "nginx's log_format string, for a log that is not recognised")
     .option("--assume-anonymous", "apply the anonymous ceiling to calls whose caller the log does not name")
     .option("--limit <rows>", "the length of each table; JSON has every row", between(1, 100_000), 10)
     .option("--json", "print JSON")
@@ -41,10 +45,10 @@ export function addLocalCommands(program: Command): void {
     .description("check the settings and routes, and exit with 1 if anything is wrong")
     .action(async (file, options) => (await import("./config.js")).checkConfig(file ?? options.config));
 
-  withExamples(config.command("import"), "config import default.props > limiter.yaml")
-    .description("print settings with the effect of an OBP props file, and advice for the cut-over")
-    .argument("<props>", "OBP's props file")
-    .action(async (file) => (await import("./config.js")).importConfig(file));
+  withExamples(config.command("import"), "config import default.props obp.env > limiter.yaml")
+    .description("print settings with the effect of OBP's props and variables, and advice for the cut-over")
+    .argument("<files...>", "props, env files, compose files or Kubernetes manifests; - for standard input")
+    .action(async (files) => (await import("./config.js")).importConfig(files));
 }
 
 function withSettings(command: Command): Command {

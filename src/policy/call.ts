@@ -72,6 +72,8 @@ export interface Client {
   readonly group: string;
   /** Skipped by per-address limits. */
   readonly exempt: boolean;
+  /** Found in a header that Envoy's access log lacks. */
+  readonly unlogged?: boolean;
 }
 
 /** `warned`: served, though over a limit that is in shadow mode. */

@@ -11,7 +11,7 @@ import { Pipeline, type Rules } from "../policy/pipeline.js";
 import { parseSubject } from "../policy/subjects.js";
 import { EmbeddedCounters } from "../stores/counters/embedded-counters.js";
 import { EmbeddedMarks } from "../stores/counters/embedded-marks.js";
-import type { Entry, Format } from "./log-formats.js";
+import type { Entry, Format } from "./log-entry.js";
 import { LOGGED_IDENTITIES, type LoggedCall, LoggedCallReader } from "./logged-call.js";
 import { Peaks, refusingNobody } from "./peaks.js";
 import { Refusals } from "./refusals.js";
@@ -20,6 +20,7 @@ import { Refusals } from "./refusals.js";
 interface Trip {
   readonly limiter: string;
   readonly scope?: string | undefined;
+  readonly group?: string | undefined;
 }
 
 /** Runs past calls through the real pipeline, on their own clock. */
@@ -34,10 +35,18 @@ export class Replay {
     withoutAddress: 0,
     withoutRequest: 0,
     forwarded: 0,
+    ofProxy: 0,
+    unclear: 0,
     late: 0,
   };
   readonly formats: Partial<Record<Format, number>> = {};
-  readonly by = { limiter: new Refusals(), scope: new Refusals(), address: new Refusals(), consumer: new Refusals() };
+  readonly by = {
+    limiter: new Refusals(),
+    scope: new Refusals(),
+    group: new Refusals(),
+    address: new Refusals(),
+    consumer: new Refusals(),
+  };
   readonly peaks: Peaks;
   from: number | undefined;
   now = Number.NEGATIVE_INFINITY;
@@ -78,8 +87,7 @@ export class Replay {
     const call = this.reader.read(entry);
     counts.calls++;
     formats[entry.format] = (formats[entry.format] ?? 0) + 1;
-    if (call.client === undefined) counts.withoutAddress++;
-    else if (call.client.address === entry.peer && entry.forwardedFor.includes(",")) counts.forwarded++;
+    if (call.doubt !== undefined) counts[call.doubt]++;
 
     let refusal = beyondReplay(entry, call);
     if (refusal !== undefined) counts.asLogged++;
@@ -101,6 +109,7 @@ export class Replay {
     for (const each of [findings.shadowTrip, refusal]) {
       this.by.limiter.add(each?.limiter, time, each !== refusal);
       this.by.scope.add(each?.scope, time, each !== refusal);
+      if (each?.limiter === "group") this.by.group.add(each.group, time, each !== refusal);
     }
     this.by.address.add(client?.group, time, inShadow);
     if (findings.caller?.kind === "consumer") this.by.consumer.add(findings.caller.consumerId, time, inShadow);
@@ -113,6 +122,7 @@ function beyondReplay({ logged }: Entry, call: LoggedCall): Trip | undefined {
   const limiter = stringField(logged, "limiter") ?? "";
   const beforeLookUp = stringField(logged, "caller") === undefined && call.route.login === undefined;
   const vetoed =
-    parseSubject(stringField(logged, "subject") ?? "").kind === "wasted" || (limiter === "auth" && beforeLookUp);
+    ["wasted", "suspect"].includes(parseSubject(stringField(logged, "subject") ?? "").kind) ||
+    (limiter === "auth" && beforeLookUp);
   return limiter === "penalty" || vetoed ? { limiter } : undefined;
 }

@@ -5,7 +5,7 @@ import { Pipeline } from "../policy/pipeline.js";
 import type { ReadCall } from "../request/call-reader.js";
 import { CallReader } from "../request/call-reader.js";
 import { Certificates } from "../request/certificates.js";
-import { ClientAddresses } from "../request/client-address.js";
+import { ClientAddresses, type HeaderReadings } from "../request/client-address.js";
 import type { HttpRequest } from "../request/http-request.js";
 import { RouteTable } from "../request/routes/route-table.js";
 import type { Metrics } from "../telemetry/metrics.js";
@@ -20,6 +20,7 @@ import type { Reporter } from "./reporter.js";
 /** All that follows from one version of the settings and routes. A call keeps the one that it began with. */
 interface Policy {
   readonly rules: Rules;
+  readonly addresses: ClientAddresses;
   readonly reader: CallReader;
   readonly pipeline: Pipeline;
   readonly ietfHeaders: boolean;
@@ -86,17 +87,29 @@ export class Decider {
     return explain(this.policy.reader.read(request), this.policy.rules, this.dependencies);
   }
 
+  /** Since the last reload. */
+  get addressReadings(): HeaderReadings {
+    return this.policy.addresses.readings;
+  }
+
   private buildPolicy(): Policy {
     const { settings, routes, scopes } = this.config.current;
     const { rules } = this.config;
     const { ignoredHeaders } = this.metrics;
     this.metrics.addScopes(scopes.keys());
+    const addresses = new ClientAddresses(addressSettingsOf(settings), () => ignoredHeaders.forwarded_address++);
     const reader = new CallReader(
       new RouteTable(routes),
-      new ClientAddresses(addressSettingsOf(settings), () => ignoredHeaders.forwarded_address++),
+      addresses,
       new Certificates(settings["trust.certificate.peers"], () => ignoredHeaders.certificate++),
       settings.berlin_group_v1_3_alias_path,
     );
-    return { rules, reader, pipeline: new Pipeline(rules, this.dependencies), ietfHeaders: settings["headers.ietf"] };
+    return {
+      rules,
+      addresses,
+      reader,
+      pipeline: new Pipeline(rules, this.dependencies),
+      ietfHeaders: settings["headers.ietf"],
+    };
   }
 }

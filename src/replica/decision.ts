@@ -99,6 +99,7 @@ function logFieldsOf(call: Call, verdict: Verdict): LogField[] {
       ["limit", `${trip.shown.window.limit}`],
     );
   if (call.route.group !== undefined) fields.push(["group", call.route.group]);
+  if (call.client?.unlogged) fields.push(["address", call.client.address]);
   if (call.account !== undefined) fields.push(["account", call.account]);
   if (call.channel !== undefined) fields.push(["channel", call.channel]);
   if (call.credential?.fromGateway) fields.push(["gateway", "true"]);

@@ -24,6 +24,8 @@ export function operatorService(replica: Replica, check: ListenAddress): Service
     getStatus: () => statusOf(health, config, metrics, penalties),
     listRollbackLosses: () => rollbackLosses(records, penalties, config),
     // Loaded on demand, with its gRPC client, which a replica otherwise never needs.
-    diagnose: async () => ({ findings: await (await import("./doctor/doctor.js")).diagnose(health, config, check) }),
+    diagnose: async () => ({
+      findings: await (await import("./doctor/doctor.js")).diagnose(health, config, check, decider.addressReadings),
+    }),
   };
 }

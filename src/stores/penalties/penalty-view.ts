@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { addressOf } from "../../base/address.js";
+import { addressOf, ipv4Behind } from "../../base/address.js";
 import { type AddressRange, AddressRanges, parseRange } from "../../base/address-ranges.js";
 import { forEachInSlices } from "../../base/slices.js";
 import type { Penalty, PenaltySource } from "../../policy/penalty.js";
@@ -33,7 +33,10 @@ export class PenaltyView implements PenaltySource {
   }
 
   on(address: string): Penalty | undefined {
-    return this.ranges.find(address, this.inForce);
+    const own = this.ranges.find(address, this.inForce);
+    const ipv4 = ipv4Behind(address);
+    const inner = ipv4 === undefined ? undefined : this.ranges.find(ipv4, this.inForce);
+    return inner === undefined || (own !== undefined && own.perMinute < inner.perMinute) ? own : inner;
   }
 
   /** The narrowest penalty that holds all of the range and more. */

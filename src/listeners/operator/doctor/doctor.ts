@@ -3,6 +3,8 @@ import { causeOf } from "../../../base/outage.js";
 import type { ListenAddress } from "../../../config/values.js";
 import type { ActiveConfig } from "../../../replica/active-config.js";
 import type { Health } from "../../../replica/health.js";
+import type { HeaderReadings } from "../../../request/client-address.js";
+import { clientAddress } from "./address-check.js";
 import { type Finding, problem } from "./finding.js";
 import { identityEndpoint, obpsLimiters, selfServiceScopes, syncRole } from "./obp-checks.js";
 import { checkAnswers, mongoIndexes, redisKeepsData } from "./own-checks.js";
@@ -14,6 +16,7 @@ export function diagnose(
   health: Health,
   config: ActiveConfig,
   check: ListenAddress,
+  readings: HeaderReadings,
 ): Promise<(Finding & { check: string })[]> {
   const { connections } = health;
   const reachObp = "check obp.url, and that OBP is running";
@@ -24,6 +27,7 @@ export function diagnose(
     ["OBP's self-service scopes", () => selfServiceScopes(connections, config), reachObp],
     ["Check", () => checkAnswers(health, config, check), "check grpc.listen"],
     ["Redis", () => redisKeepsData(connections), "check redis.url, and that Redis is running"],
+    ["The client's address", async () => clientAddress(config.settings, readings), "check trust.proxy"],
     ["MongoDB", () => mongoIndexes(connections), "check mongodb.url, and that MongoDB is running"],
   ];
   return Promise.all(
