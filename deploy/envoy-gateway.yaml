@@ -8,6 +8,8 @@ spec:
     # A payment may take longer than Envoy's 15 s.
     - timeouts: { request: 0s }
       backendRefs: [{ name: obp-api, port: 8080 }]
+      # OBP sends two, which Envoy would join into one that is invalid. Envoy then adds its own.
+      filters: [{ type: ResponseHeaderModifier, responseHeaderModifier: { remove: [Date] } }]
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: ClientTrafficPolicy
@@ -16,7 +18,12 @@ spec:
   targetRefs: [{ group: gateway.networking.k8s.io, kind: Gateway, name: obp }]
   # OBP depends on the client's X-Request-ID and on the letter case of header names.
   headers: { requestID: Preserve, withUnderscoresAction: Allow }
-  http1: { preserveHeaderCase: true }
+  http1:
+    preserveHeaderCase: true
+    # Apache HttpClient 5.4 offers this upgrade by default, and Envoy would answer with a 403.
+    ignoredUpgradeTypes: [{ type: Prefix, value: TLS/ }]
+  # OBP's paths can hold %2F, as in a provider's URL. The default is to redirect them.
+  path: { escapedSlashesAction: KeepUnchanged }
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: SecurityPolicy

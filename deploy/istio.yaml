@@ -4,6 +4,7 @@ apiVersion: install.istio.io/v1alpha1
 kind: IstioOperator
 spec:
   meshConfig:
+    # This keeps %2F, which OBP's paths can hold. DECODE_AND_MERGE_SLASHES would not.
     pathNormalization: { normalization: MERGE_SLASHES }
     extensionProviders:
       - name: obp-limiter
@@ -34,3 +35,23 @@ spec:
     # Istio would retry twice, and a payment must not repeat.
     - retries: { attempts: 0 }
       route: [{ destination: { host: obp-api, port: { number: 8080 } } }]
+      # OBP sends two, which Envoy would join into one that is invalid. Envoy then adds its own.
+      headers: { response: { remove: [date] } }
+---
+# Apache HttpClient 5.4 offers an upgrade to TLS by default, and Envoy would answer with a 403. It needs Envoy 1.34.
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata: { name: obp-ignore-tls-upgrade, namespace: istio-system }
+spec:
+  workloadSelector: { labels: { istio: obp-gateway } }
+  configPatches:
+    - applyTo: NETWORK_FILTER
+      match:
+        context: GATEWAY
+        listener: { filterChain: { filter: { name: envoy.filters.network.http_connection_manager } } }
+      patch:
+        operation: MERGE
+        value:
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+            http_protocol_options: { ignore_http_11_upgrade: [{ prefix: TLS/ }] }

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { rootCertificates } from "node:tls";
 import { parse } from "yaml";
+import { type AddressRange, rangeText } from "../base/address-ranges.js";
 import { hostOf, type ListenAddress, reachable } from "../config/values.js";
 
 export interface EnvoyAddresses {
@@ -15,6 +16,8 @@ export interface EnvoyAddresses {
   readonly obpAuthorities?: readonly string[] | undefined;
   /** The access log's file. Without it there is no log. */
   readonly accessLog?: string | undefined;
+  /** The setting trust.certificate.peers. */
+  readonly certificatePeers?: readonly AddressRange[] | undefined;
 }
 
 interface SocketAddress {
@@ -51,10 +54,14 @@ export interface EnvoyConfig {
 const SHIPPED = new URL("../../envoy/envoy.yaml", import.meta.url);
 const FILE_LOG = "type.googleapis.com/envoy.extensions.access_loggers.file.v3.FileAccessLog";
 const OBP_GRPC_PORT = 50051;
+/** It has no addresses of its own. */
+const MANAGEMENT_OR_OBP = "limiter_management_or_obp";
 
 export function localEnvoyConfig(addresses: EnvoyAddresses): EnvoyConfig {
-  const { port, limiters, obpUrl, obpGrpcPort, obpAuthorities, accessLog } = addresses;
-  const config: EnvoyConfig = parse(readFileSync(SHIPPED, "utf8"));
+  const { port, limiters, obpUrl, obpGrpcPort, obpAuthorities, accessLog, certificatePeers = [] } = addresses;
+  const config: EnvoyConfig = parse(readFileSync(SHIPPED, "utf8"), (key, value) =>
+    key === "cidr_ranges" && certificatePeers.length > 0 ? certificatePeers.map(cidrRange) : value,
+  );
   const [listener] = config.static_resources.listeners;
   // The other listener is for a deployment's probes.
   config.static_resources.listeners = [listener];
@@ -78,13 +85,13 @@ export function localEnvoyConfig(addresses: EnvoyAddresses): EnvoyConfig {
     obp_grpc: [{ host, port: obpGrpcPort ?? OBP_GRPC_PORT }],
   };
   for (const cluster of config.static_resources.clusters) {
-    point(cluster, targets[cluster.name] ?? []);
+    if (cluster.name !== MANAGEMENT_OR_OBP) point(cluster, targets[cluster.name] ?? []);
     if (cluster.name === "obp" && secure) cluster.transport_socket = tlsTo(host, obpAuthorities);
   }
   // A remote OBP is usually found by its name, which a client of 127.0.0.1 does not send.
   if (!isIP(host) && host !== "localhost") {
     for (const { route } of manager.route_config.virtual_hosts[0].routes) {
-      if (route.cluster === "obp") route.host_rewrite_literal = obp.host;
+      if (route.cluster === "obp" || route.cluster === MANAGEMENT_OR_OBP) route.host_rewrite_literal = obp.host;
     }
   }
   return config;
@@ -95,6 +102,11 @@ function point(cluster: Cluster, targets: readonly ListenAddress[]): void {
   cluster.load_assignment.endpoints[0].lb_endpoints = targets.map((target) => ({
     endpoint: { address: "path" in target ? { pipe: target } : socketAddress(target.host, target.port) },
   }));
+}
+
+function cidrRange(range: AddressRange): object {
+  const [address = "", length = isIP(address) === 4 ? 32 : 128] = rangeText(range).split("/");
+  return { address_prefix: address, prefix_len: Number(length) };
 }
 
 function socketAddress(address: string, port: number): SocketAddress {

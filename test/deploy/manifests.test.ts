@@ -118,6 +118,7 @@ describe.each([
       ),
     ];
     for (const { name, load_assignment } of config.static_resources.clusters) {
+      if (load_assignment === undefined) continue;
       const { socket_address } = load_assignment.endpoints[0].lb_endpoints[0].endpoint.address;
       if (name.startsWith("limiter"))
         expect(inCluster).toContain(`${socket_address.address}:${socket_address.port_value}`);

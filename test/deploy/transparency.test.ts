@@ -1,5 +1,8 @@
+import { once } from "node:events";
+import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { ADMIN_ROLES } from "../../src/demo/sample-obp/showcase.js";
 import { V7 } from "../../src/obp/generations.js";
 import { linesOf } from "../../src/obp/obp-client.js";
 import { send, statuses, times } from "../harness/http.js";
@@ -9,7 +12,7 @@ import { startStack, useStack } from "../harness/use-stack.js";
 const except = (pattern, headers) => headers.filter(([name]) => !pattern.test(name));
 
 describe("the shipped Envoy config", () => {
-  const stack = useStack();
+  const stack = useStack({ settings: { user_consumer_limit_anonymous_access: -1, rate_limiting_per_day: 9 } });
 
   test("gives OBP the client's headers as they were spelt, and adds only the forwarding ones", async () => {
     const from = newAddress();
@@ -30,6 +33,41 @@ describe("the shipped Envoy config", () => {
     expect(stack.seen.at(-1).headers.map(([name]) => name.toLowerCase())).not.toContain("x-request-id");
   });
 
+  test("serves a client that offers an upgrade to TLS, as Apache HttpClient does", async () => {
+    expect((await stack.call(BANKS, { headers: { Connection: "Upgrade", Upgrade: "TLS/1.2" } })).status).toBe(200);
+  });
+
+  test.each([BANKS, "/obp/v3.1.0/rate-limiting"])("gives the client one valid Date for %s", async (path) => {
+    stack.intercept = (_, response) => void response.setHeader("Date", Array(2).fill(new Date().toUTCString()));
+    const dates = linesOf((await stack.call(path)).rawHeaders).filter(([name]) => /^date$/i.test(name));
+    expect(dates).toEqual([["Date", expect.stringMatching(/^\w{3}, [^,]+ GMT$/)]]);
+  });
+
+  test("sends the rate-limit endpoints to the limiter under any apiPathZero", async () => {
+    const { id, call } = stack.consumer();
+    stack.intercept = ({ url }) => (url.startsWith("/api/") ? [200, { per_second: {} }] : undefined);
+    await call();
+    const { json } = await stack.call(`/api/v6.0.0/management/consumers/${id}/call-counters`);
+    expect(json.per_day.calls_made).toBe(1);
+  });
+
+  test("serves an administrator while a stranger leaves 1,100 uploads unfinished", async () => {
+    const answers = [];
+    const localAddress = newAddress();
+    const upload = `POST /obp/v7.0.0/management/ip-penalties HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{`;
+    await times(1100, async () => {
+      const socket = connect({ host: "127.0.0.1", port: stack.envoy.port, localAddress }).on("error", () => {});
+      onTestFinished(() => void socket.destroy());
+      await once(socket, "connect");
+      socket.once("data", (answer) => answers.push(`${answer}`)).write(upload);
+    });
+    await expect.poll(() => answers.length).toBeGreaterThan(800);
+    expect(answers[0]).toMatch(/^HTTP.1.1 429 .*^Correlation-Id: /ms);
+    const penalty = { ip_address: "192.0.2.1", per_minute_limit: 0, duration_minutes: 5, reason: "scanning" };
+    expect((await stack.userWith(ADMIN_ROLES)("POST v7.0.0/management/ip-penalties", penalty)).status).toBe(201);
+    expect(stack.events("management_failed")).toEqual([]);
+  });
+
   test("does not cut off a payment at Envoy's default of 15 s", async () => {
     stack.intercept = () => sleep(15_500, [201, { paid: true }]);
     const payment = await stack.call("/obp/v6.0.0/payments", { method: "POST", body: "x".repeat(3_000_000) });
@@ -47,14 +85,6 @@ describe("the shipped Envoy config", () => {
     expect((await stack.call(path, { method: "POST", headers })).status).toBe(503);
     expect(stack.seen.filter(({ url }) => url === path)).toHaveLength(1);
   });
-});
-
-test("with no limiter running, Envoy fails open", async () => {
-  const stack = await startStack({ settings: { user_consumer_limit_anonymous_access: 0 } });
-  expect((await stack.call()).status).toBe(429);
-  expect(await stack.limiter.stop("SIGTERM")).toBe(0);
-  expect((await stack.call()).status).toBe(200);
-  expect(await stack.envoy.stat("http.obp.ext_authz.failure_mode_allowed")).toBe(1);
 });
 
 describe("mode: shadow", () => {

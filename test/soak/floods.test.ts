@@ -6,10 +6,11 @@ import { setTimeout as sleep, setImmediate as yieldToEventLoop } from "node:time
 import { create, toBinary } from "@bufbuild/protobuf";
 import { Pool } from "undici";
 import { expect, onTestFinished, test } from "vitest";
+import { withDeadline } from "../../src/base/deadline.js";
 import { frame } from "../../src/base/grpc-frame.js";
 import { CheckRequestSchema } from "../../src/gen/envoy/service/auth/v3/check_pb.js";
 import { CHECK } from "../harness/grpc.js";
-import { atOnce, times } from "../harness/http.js";
+import { atOnce, tally, times } from "../harness/http.js";
 import { PLENTY } from "../harness/load.js";
 import { findNode24 } from "../harness/programs.js";
 import { RedisServer } from "../harness/servers.js";
@@ -19,11 +20,11 @@ import { forThisTest, NO_FAIL_OPENS, startStack } from "../harness/use-stack.js"
 /** The manifests request this much. */
 const MAX_MB = 512;
 
-async function start(settings) {
+async function start(settings, node) {
   const redis = await forThisTest(new RedisServer()).start();
   const stack = await startStack({
     redisUrl: redis.url,
-    node: await findNode24(),
+    node: node ?? (await findNode24()),
     nodeOptions: ["--max-semi-space-size=16"],
     settings: { "trust.proxy.enabled": true, rate_limiting_per_month: PLENTY, ...settings },
     // Envoy answers in OBP's place, which would otherwise set the pace.
@@ -106,49 +107,74 @@ test.each([10, 100_000])(
   },
 );
 
-test("at several times its capacity a replica stays bounded, counts nothing twice, and recovers", async () => {
-  const { stack, peakMb } = await start();
+test.each([
+  ["24", findNode24],
+  ["on PATH", () => process.execPath],
+])("at four times its capacity, a replica on Node %s works on, Envoy sheds, and both recover", async (_, findNode) => {
+  const { stack, peakMb } = await start({}, await findNode());
   const { id, headers, call } = stack.consumer();
-  await flood(stack, 20_000, 128, () => headers);
+  const [warmUp, sample, seconds] = [10_000, 3000, 20];
+  await flood(stack, warmUp, 128, () => headers);
   // One machine cannot outrun a replica, so the replica gets a twentieth of the time.
   const limiter = stack.limiter.child.process;
   const throttle = setInterval(() => limiter.kill("SIGCONT") && setTimeout(() => limiter.kill("SIGSTOP"), 5), 100);
+  onTestFinished(() => clearInterval(throttle));
   const measuredAt = Date.now();
-  await flood(stack, 8000, 800, () => headers);
-  const capacity = Math.round(8000 / ((Date.now() - measuredAt) / 1000));
+  await flood(stack, sample, 400, () => headers);
+  const capacity = Math.round(sample / ((Date.now() - measuredAt) / 1000));
+  const countedBefore = (await stack.counters(`consumer:${id}`)).month;
+
+  const outcomeOf = (status, limit) => (status === 503 ? "shed" : status === SERVED && limit > 0 ? "checked" : status);
   const sessions = Array.from({ length: 100 }, () => connect(`http://127.0.0.1:${stack.envoy.port}`));
-  const [perSecond, seconds] = [4 * capacity, 20];
   const answers = [];
   const startedAt = Date.now();
-  while (answers.length < perSecond * seconds) {
-    while (answers.length < Math.min((Date.now() - startedAt) / 1000, seconds) * perSecond) {
+  const readiness = sleep(10_000).then(() => withDeadline(stack.limiter.probe("/readyz"), 5000, () => ({})));
+  while (answers.length < 4 * capacity * seconds) {
+    while (answers.length < Math.min((Date.now() - startedAt) / 1000, seconds) * 4 * capacity) {
       const stream = sessions[answers.length % 100].request({ ":path": BANKS, ...headers }).resume();
-      answers.push(once(stream, "response").then(([head]) => [head[":status"], head["x-rate-limit-limit"] > 0]));
+      answers.push(once(stream, "response").then(([head]) => outcomeOf(head[":status"], head["x-rate-limit-limit"])));
     }
     await sleep(5);
   }
-  const outcomes = await Promise.all(answers);
-  clearInterval(throttle);
+  // The replica is still throttled. Normal service is back with the first of the calls that are all checked.
+  const endedAt = Date.now();
+  const later = await atOnce(60, (at) => sleep(at * 100).then(call));
+  const recoveredMs = 100 * (1 + later.findLastIndex(({ limit }) => limit !== PLENTY));
+  const { checked = 0, shed = 0, [SERVED]: unchecked = 0, ...others } = tally(await Promise.all(answers));
   for (const session of sessions) session.close();
-  await expect
-    .poll(() => limiter.kill("SIGCONT") && stack.limiter.probe("/healthz").then(({ status }) => status), {
-      interval: 100,
-    })
-    .toBe(200);
-  await expect.poll(async () => (await call()).limit).toBe(PLENTY);
-
-  const unchecked = outcomes.filter(([, checked]) => !checked).length;
+  const counted = (await stack.counters(`consumer:${id}`)).month - countedBefore;
   console.log(
-    `at 4 times ${capacity} a second, ${unchecked} of ${outcomes.length} calls unchecked; peak ${peakMb()} MB;`,
+    `4 times ${capacity} a second: ${checked} checked, ${unchecked} unchecked, ${shed} shed, ${counted} counted;`,
+    `normal again after ${recoveredMs} ms; peak ${peakMb()} MB;`,
     await stack.failOpens(),
   );
-  expect(outcomes.filter(([status]) => status !== SERVED)).toEqual([]);
-  expect(unchecked).toBeGreaterThan(outcomes.length / 2);
-  expect((await stack.counters(`consumer:${id}`)).month).toBeLessThanOrEqual(28_000 + outcomes.length + 50);
+  expect(others).toEqual({});
+  // The last calls wait 2 s for their Checks.
+  expect(unchecked).toBeLessThanOrEqual(1000 + 200 * ((endedAt - startedAt) / 1000 + 2));
+  expect(shed).toBeGreaterThan(0);
+  expect(checked).toBeGreaterThan((capacity * seconds) / 4);
+  expect(counted).toBeLessThan(1.5 * checked);
+  expect(recoveredMs).toBeLessThanOrEqual(3000);
+  expect((await readiness).status).toBe(200);
   expect(peakMb()).toBeLessThan(MAX_MB);
-  const before = await stack.failOpens();
-  await flood(stack, 10_000, 128, () => headers);
-  expect(await stack.failOpens()).toEqual(before);
+});
+
+test("on Node 20, clients that leave in their thousands get nobody past the limiter", async () => {
+  const { stack } = await start({ user_consumer_limit_anonymous_access: 0 }, process.execPath);
+  const startedAt = Date.now();
+  const leaving = times(200, async () => {
+    const leaver = connect(`http://127.0.0.1:${stack.envoy.port}`).on("error", () => {});
+    await once(leaver, "remoteSettings");
+    for (let at = 0; at < 100; at++) leaver.request({ ":path": BANKS }).on("error", () => {});
+    await sleep(3);
+    leaver.destroy();
+  });
+  const statuses = await flood(stack, 20_000, 128, () => ({}));
+  await leaving;
+  const stat = (name) => stack.envoy.stat(`cluster.limiter.${name}`);
+  console.log(statuses, `${await stat("upstream_rq_tx_reset")} resets, ${await stat("upstream_cx_total")} connections`);
+  expect(statuses[SERVED] ?? 0).toBeLessThanOrEqual(1000 + (200 * (Date.now() - startedAt)) / 1000);
+  expect(statuses[429]).toBeGreaterThan(15_000);
 });
 
 function checkOn(session, headers = {}) {

@@ -14,19 +14,26 @@ test("the verdict is in Envoy's access log, and no credential is", async () => {
   const { call, id, token } = stack.consumer();
   await times(6, () => call());
   await times(4, () => stack.call(`/obp/v6.0.0/users?token=${token}`, { method: "POST", from: "127.0.0.9" }));
-  for (const path of [
-    `/user_mgt/reset_password/${token}`,
-    `/berlin-group/v1.3/consents/${token}/status`,
-    `/x;jsessionid=${token}`,
-  ])
-    await stack.call(path);
-  const lines = await stack.accessLog(13);
+  const secretPaths = [
+    "/user_mgt/reset_password/*",
+    "/berlin-group/v1.3/consents/*/authorisations/*",
+    "/obp/v6.0.0/oidc/clients/*",
+    "/obp/v5.0.0/consumer/consent-requests/*/EMAIL/consents",
+    "/obp/v4.0.0/users/email/*/terminator",
+    "/obp/v5.1.0/users/provider/obp/username/*",
+    "/obp/v5.1.0/users/obp/*/lock-status",
+  ];
+  for (const path of secretPaths) await stack.call(path.replaceAll("*", token));
+  await stack.call(`/x;jsessionid=${token}`);
+  const last = await stack.call(`/users/a.${token}@bank.example/b.${token}%40bank.example/locks`);
+  const lines = await stack.accessLog(19);
   expect(lines.slice(9).map(({ path }) => path)).toEqual([
     "/obp/v6.0.0/users",
-    `/user_mgt/reset_password/${token[0]}`,
-    `/berlin-group/v1.3/consents/${token[0]}/status`,
+    ...secretPaths.map((path) => path.replaceAll("*", token[0])),
     "/x",
+    "/users/a/b/locks",
   ]);
+  expect(lines.at(-1).correlation_id).toBe(last.headers["correlation-id"]);
   expect(lines[0]).toMatchObject({
     method: "GET",
     path: BANKS,
@@ -81,8 +88,9 @@ test("the alerts, the dashboard and the docs name only metrics and labels that e
   expect(expressions.length).toBeGreaterThan(20);
   for (const expression of expressions) {
     const labels = /by \((.*?)\)/.exec(expression)?.[1].split(", ") ?? [];
-    for (const name of expression.replace(/\w+\(|\[.*?\]/g, "").match(/\w+_\w+/g)) {
-      expect(exposed).toMatch(new RegExp(`^${name}[ {]`, "m"));
+    for (const [selector] of expression.matchAll(/\w+\{.*?\}/g)) expect(exposed).toContain(selector);
+    for (const name of expression.replace(/\w+\(|\[.*?\]|\{.*?\}/g, "").match(/\w+_\w+/g)) {
+      expect.soft(new RegExp(`^${name}[ {]`, "m").test(exposed), name).toBe(true);
       for (const label of labels) expect(exposed).toMatch(new RegExp(`^${name}\\{.*\\b${label}=`, "m"));
     }
   }

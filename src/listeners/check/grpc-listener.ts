@@ -16,12 +16,16 @@ import { Health, ServingStatus } from "../../gen/grpc/health/v1/health_pb.js";
 import type { Decider } from "../../replica/decider.js";
 import { connectHandler } from "../connect-handler.js";
 import type { ListenerTls } from "../listener-tls.js";
+import { acceptedSince, Backlog } from "./backlog.js";
 import { checkResponse, httpRequestOf } from "./messages.js";
 import { streamTableRenewer } from "./stream-table.js";
 import { answerPlainCheck, isPlainCheck, MAX_CHECK_BYTES } from "./unary-adapter.js";
 
 /** Longer than any Check takes. */
 const FINISH_WITHIN_MS = 2000;
+
+/** At HTTP/2's default of 64 KB, Envoy would hold Checks' bodies back and send their headers, which are dear to read. */
+const WINDOW_BYTES = 2 ** 30;
 
 const SERVER_OPTIONS = {
   // In MB. The default of 10 refuses streams when many large Checks are waiting.
@@ -56,15 +60,19 @@ export class GrpcListener {
         });
       },
     });
-    this.server.on(
-      "stream",
-      (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, _flags: number, raw: string[] = []) => {
-        stream.on("error", ignoreReset);
-        if (isPlainCheck(headers)) answerPlainCheck(stream, decider);
-        else connect(new Http2ServerRequest(stream, headers, {}, raw), new Http2ServerResponse(stream));
-      },
-    );
+    const since = acceptedSince();
     this.server.on("session", (session: ServerHttp2Session) => {
+      session.setLocalWindowSize(WINDOW_BYTES);
+      const openedAfter = since();
+      // A connection for health checks needs none.
+      let backlog: Backlog | undefined;
+      session.on("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, _flags, raw: string[] = []) => {
+        stream.on("error", ignoreReset);
+        if (isPlainCheck(headers)) {
+          backlog ??= new Backlog(session, openedAfter);
+          answerPlainCheck(stream, decider, backlog);
+        } else connect(new Http2ServerRequest(stream, headers, {}, raw), new Http2ServerResponse(stream));
+      });
       const renew = streamTableRenewer(session);
       if (renew) session.on("stream", renew);
       this.sessions.add(session);

@@ -4,6 +4,7 @@ import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import { frame, unframe } from "../../base/grpc-frame.js";
 import type { Decider } from "../../replica/decider.js";
 import type { Decision } from "../../replica/decision.js";
+import type { Backlog } from "./backlog.js";
 import { decodeRequest, encodeResponse } from "./codec.js";
 import { checkResponse, httpRequestOf } from "./messages.js";
 
@@ -23,7 +24,8 @@ export function isPlainCheck(headers: IncomingHttpHeaders): boolean {
   );
 }
 
-export function answerPlainCheck(stream: ServerHttp2Stream, decider: Decider): void {
+export function answerPlainCheck(stream: ServerHttp2Stream, decider: Decider, backlog: Backlog): void {
+  backlog.onOpened();
   // Under a burst, a request arrives in several chunks.
   const chunks: Buffer[] = [];
   let bytes = 0;
@@ -31,8 +33,8 @@ export function answerPlainCheck(stream: ServerHttp2Stream, decider: Decider): v
     bytes += chunk.length;
     if (bytes <= MAX_CHECK_BYTES) chunks.push(chunk);
   });
-  stream.on("end", () => {
-    // Envoy resets the stream when its client leaves. That call will never be served, so it is not counted.
+  const start = (): void => {
+    // Envoy resets the stream when it gives up or its client leaves. That call is not counted.
     if (stream.closed) return;
     try {
       const message = unframe(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
@@ -44,7 +46,8 @@ export function answerPlainCheck(stream: ServerHttp2Stream, decider: Decider): v
     } catch (error) {
       respond(stream, decider.failOpen(error));
     }
-  });
+  };
+  stream.on("end", () => backlog.admit(start));
 }
 
 function respond(stream: ServerHttp2Stream, decision: Decision): void {

@@ -12,7 +12,7 @@ export interface Endpoint extends Pattern {
 
 const CONSUMER = "management/consumers/{consumer}";
 
-/** Under any version: OBP refuses those that it does not serve. envoy.yaml routes exactly these here. */
+/** Under any first segment and version: OBP refuses those that it does not serve. envoy.yaml routes these here. */
 export const ENDPOINTS: readonly Endpoint[] = [
   endpoint("POST", `${CONSUMER}/consumer/rate-limits`, recordWrite),
   endpoint("PUT", `${CONSUMER}/consumer/rate-limits/{record}`, recordUpdate),
@@ -44,5 +44,5 @@ export const ENDPOINTS: readonly Endpoint[] = [
 ];
 
 function endpoint(method: string, path: string, handle: Handler): Endpoint {
-  return { methods: [method], path: `/obp/{version}/${path}`, handle };
+  return { methods: [method], path: `/{apiPathZero}/{version}/${path}`, handle };
 }

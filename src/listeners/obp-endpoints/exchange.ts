@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import type { HeaderLines, ObpResponse } from "../../obp/obp-client.js";
 import type { Replica } from "../../replica/replica.js";
@@ -49,9 +50,10 @@ const ERROR_HEADERS: HeaderLines = [
   ["Access-Control-Allow-Origin", "*"],
 ];
 
-/** In OBP's shape. */
+/** In OBP's shape, and with an id that Envoy's access log has too. */
 export function errorAnswer(status: number, message: string): ObpResponse {
-  return { status, headers: ERROR_HEADERS, body: Buffer.from(JSON.stringify({ code: status, message })) };
+  const headers: HeaderLines = [...ERROR_HEADERS, ["Correlation-Id", randomUUID()]];
+  return { status, headers, body: Buffer.from(JSON.stringify({ code: status, message })) };
 }
 
 /** For a failure that OBP has no code of its own for. */

@@ -1,21 +1,27 @@
 import type { IncomingMessage, RequestListener } from "node:http";
 import type { Logger } from "pino";
+import { canonicalAddress } from "../../base/address.js";
 import { causeOf } from "../../base/outage.js";
+import { addressSettingsOf } from "../../config/rules.js";
 import type { ObpClient } from "../../obp/obp-client.js";
 import { linesOf, type ObpResponse } from "../../obp/obp-client.js";
 import { FEED_LIMITS } from "../../obp/records-feed.js";
 import { SECOND } from "../../policy/periods.js";
+import { ClientAddresses } from "../../request/client-address.js";
 import { PathTree, variablesOf } from "../../request/routes/path-tree.js";
-import { servedSegments, withoutQuery } from "../../request/routes/spellings.js";
+import { MAX_PATH_BYTES, servedSegments, withoutQuery } from "../../request/routes/spellings.js";
+import { Admission, Refusal } from "./admission.js";
 import { ENDPOINTS } from "./endpoints.js";
+import { envoyRuntime, RUNTIME_PATH } from "./envoy-runtime.js";
 import type { Services } from "./exchange.js";
 import { errorAnswer, isEnforcing, limiterError } from "./exchange.js";
 
-const MAX_BODY_BYTES = 1024 * 1024;
 const OBP_TIMEOUT_MS = 30 * SECOND.ms;
+const LOG_EVERY_MS = 10 * SECOND.ms;
 export const MANAGEMENT_SERVER = {
   maxHeaderSize: 128 * 1024,
-  requestTimeout: 30 * SECOND.ms,
+  requestTimeout: 10 * SECOND.ms,
+  connectionsCheckingInterval: 2 * SECOND.ms,
   keepAliveTimeout: 60 * SECOND.ms,
 };
 
@@ -36,23 +42,62 @@ export function obpEndpoints(
   log: Logger,
   isReady: () => boolean,
 ): RequestListener {
+  const { config } = services;
+  const admission = new Admission();
+  const readAddresses = (): ClientAddresses => new ClientAddresses(addressSettingsOf(config.settings), () => {});
+  let addresses = readAddresses();
+  config.onChange(() => {
+    addresses = readAddresses();
+  });
+  let quietUntil = 0;
+  let unlogged = 0;
+
   return async (request, response) => {
     if (request.url === "/readyz") return void response.writeHead(isReady() ? 200 : 503).end();
-    const { status, headers, body } = await answer(request, services, obp, log).catch(failure);
+    const { status, headers, body } =
+      request.url === RUNTIME_PATH ? envoyRuntime(isEnforcing(services)) : await answer(request).catch(failure);
+    // OBP sends two dates, and Node adds one of its own.
+    const kept = headers.filter(([name]) => !NOT_FORWARDED.test(name) && name.toLowerCase() !== "date");
     const length = status === 204 || status === 304 ? [] : ["Content-Length", `${body.length}`];
+    // Or Node would wait for the rest of a body that was refused.
+    const close = isUnfinished(request) ? ["Connection", "close"] : [];
     try {
-      response
-        .writeHead(status, [...headers.filter(([name]) => !NOT_FORWARDED.test(name)).flat(), ...length])
-        .end(body);
+      response.writeHead(status, [...kept.flat(), ...length, ...close]).end(body);
     } catch {
       // Node refuses a header that OBP sent.
       response.destroy();
     }
   };
 
+  async function answer(request: IncomingMessage): Promise<ObpResponse> {
+    const { method = "", url = "" } = request;
+    const path = withoutQuery(url);
+    const segments = path.startsWith("/") && path.length <= MAX_PATH_BYTES ? servedSegments(path) : [];
+    const endpoint = endpoints.first(method, segments);
+    if (endpoint === undefined) return errorAnswer(404, "OBP-10404: 404 Not Found. This is not a rate-limit endpoint.");
+
+    return admission.run(request, clientOf(request, addresses), (received) => {
+      const headers = headersForObp(request, isEnforcing(services));
+      const askObp = (body: Buffer = received): Promise<ObpResponse> =>
+        obp
+          .send({ method, path: url, headers, body, timeoutMs: OBP_TIMEOUT_MS, maxBytes: FEED_LIMITS.maxBytes })
+          .catch((cause) => {
+            throw new ObpUnreachable(`OBP could not be reached: ${causeOf(cause)}`, { cause });
+          });
+      const named = variablesOf(endpoint, segments);
+      return endpoint.handle({ ...services, log, named, body: received, description: `${method} ${path}`, askObp });
+    });
+  }
+
   function failure(error: unknown): ObpResponse {
-    // The caller may be anyone, so the cause, which can name our hosts, goes to the log.
-    log.warn({ event: "management_failed" }, causeOf(error));
+    if (error instanceof Refusal) return limiterError(error.status, error.message);
+    // The caller may be anyone, so the cause, which can name our hosts, goes to the log, and only now and then.
+    if (performance.now() < quietUntil) unlogged++;
+    else {
+      log.warn({ event: "management_failed", unlogged }, causeOf(error));
+      quietUntil = performance.now() + LOG_EVERY_MS;
+      unlogged = 0;
+    }
     if (!(error instanceof ObpUnreachable))
       return limiterError(503, "The rate limiter cannot complete this now. Try again.");
     const timedOut = error.cause instanceof Error && error.cause.name === "TimeoutError";
@@ -60,47 +105,16 @@ export function obpEndpoints(
   }
 }
 
-async function answer(
-  request: IncomingMessage,
-  services: Services,
-  obp: Pick<ObpClient, "send">,
-  log: Logger,
-): Promise<ObpResponse> {
-  const { method = "", url = "" } = request;
-  const segments = servedSegments(withoutQuery(url));
-  const endpoint = url.startsWith("/obp/") ? endpoints.first(method, segments) : undefined;
-  if (endpoint === undefined) return errorAnswer(404, "OBP-10404: 404 Not Found. This is not a rate-limit endpoint.");
-  const received = await bodyOf(request);
-  if (received === undefined) return limiterError(413, `The body is longer than ${MAX_BODY_BYTES} bytes.`);
-
-  const headers = headersForObp(request, isEnforcing(services));
-  const askObp = (body: Buffer = received): Promise<ObpResponse> =>
-    obp
-      .send({ method, path: url, headers, body, timeoutMs: OBP_TIMEOUT_MS, maxBytes: FEED_LIMITS.maxBytes })
-      .catch((cause) => {
-        throw new ObpUnreachable(`OBP could not be reached: ${causeOf(cause)}`, { cause });
-      });
-  const named = variablesOf(endpoint, segments);
-  return endpoint.handle({
-    ...services,
-    log,
-    named,
-    body: received,
-    description: `${method} ${withoutQuery(url)}`,
-    askObp,
-  });
+function isUnfinished({ complete, headers }: IncomingMessage): boolean {
+  return !complete && (headers["content-length"] ?? headers["transfer-encoding"]) !== undefined;
 }
 
-async function bodyOf(request: IncomingMessage): Promise<Buffer | undefined> {
-  if (Number(request.headers["content-length"]) > MAX_BODY_BYTES) return undefined;
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    bytes += chunk.length;
-    if (bytes > MAX_BODY_BYTES) return undefined;
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
+/** The address that the limiters would count. Envoy has put its own peer last in X-Forwarded-For. */
+function clientOf({ method = "", url = "", headers, socket }: IncomingMessage, addresses: ClientAddresses): string {
+  const chain = `${headers["x-forwarded-for"] ?? socket.remoteAddress}`;
+  const peer = canonicalAddress(chain.slice(chain.lastIndexOf(",") + 1));
+  const request = { method, path: url, headers: headers as Record<string, string>, body: undefined, peer };
+  return addresses.of({ ...request, peerCertificate: "" })?.group ?? "";
 }
 
 function headersForObp({ rawHeaders, headers, socket }: IncomingMessage, enforcing: boolean): string[] {
