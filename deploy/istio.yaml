@@ -38,7 +38,7 @@ spec:
       # OBP sends two, which Envoy would join into one that is invalid. Envoy then adds its own.
       headers: { response: { remove: [date] } }
 ---
-# Apache HttpClient 5.4 offers an upgrade to TLS by default, and Envoy would answer with a 403. It needs Envoy 1.34.
+# Apache HttpClient 5.4 offers an upgrade to TLS by default, and Envoy would answer with a 403.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata: { name: obp-ignore-tls-upgrade, namespace: istio-system }
