@@ -1,23 +1,13 @@
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createServer as createHttp2Server } from "node:http2";
 import { buffer } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { localEnvoyConfig } from "../../src/demo/envoy-config.js";
-import { EnvoyProcess } from "../../src/demo/envoy-process.js";
 import { CHECK } from "../harness/grpc.js";
 import { send } from "../harness/http.js";
 import { ROOT } from "../harness/limiter.js";
-import { findEnvoy } from "../harness/programs.js";
-import { forThisTest } from "../harness/use-stack.js";
-
-async function listening(server) {
-  onTestFinished(() => void server.close());
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  return { host: "127.0.0.1", port: server.address().port };
-}
+import { listening, startEnvoy } from "./envoy-alone.js";
 
 test("with tracing.yaml, Check joins Envoy's trace, and the spans hold no secret", async () => {
   let [spans, traceparent, requestId] = ["", "", ""];
@@ -36,21 +26,16 @@ test("with tracing.yaml, Check joins Envoy's trace, and the spans hold no secret
       response.writeHead(503).end();
     }),
   );
-  const config = localEnvoyConfig({
-    port: 0,
-    limiters: [{ grpc, management: http }],
-    obpUrl: `http://127.0.0.1:${http.port}`,
-  });
   const { connection_manager, cluster } = parse(
     readFileSync(`${ROOT}envoy/tracing.yaml`, "utf8")
       .replace("address: otel-collector, port_value: 4318", `address: 127.0.0.1, port_value: ${http.port}`)
       .replace("numerator: 1,", "numerator: 100,"),
   );
-  Object.assign(config.static_resources.listeners[0].filter_chains[0].filters[0].typed_config, connection_manager);
-  config.static_resources.clusters.push(cluster);
-  config.layered_runtime.layers[0].static_layer["tracing.opentelemetry.min_flush_spans"] = 1;
-  const envoy = forThisTest(new EnvoyProcess(await findEnvoy(), config));
-  await envoy.listening(AbortSignal.timeout(30_000));
+  const envoy = await startEnvoy(http, { limiters: [{ grpc, management: http }] }, (config) => {
+    Object.assign(config.static_resources.listeners[0].filter_chains[0].filters[0].typed_config, connection_manager);
+    config.static_resources.clusters.push(cluster);
+    config.layered_runtime.layers[0].static_layer["tracing.opentelemetry.min_flush_spans"] = 1;
+  });
 
   const headers = { "X-Request-ID": "7d444840-9dc0-41d1-b245-5ffdce74fad2", DirectLogin: "token=SECRET" };
   await send(envoy.port, "/berlin-group/v1.3/consents/xSECRET/status?token=SECRET", { headers });

@@ -8,7 +8,11 @@ afterEach(() => void vi.useRealTimers());
 function connection() {
   const handle = { readStop: vi.fn(), readStart: vi.fn() };
   const pings = [];
-  const session = { socket: { _handle: handle }, ping: (done) => pings.push(done), once: vi.fn(), destroy: vi.fn() };
+  const session = {
+    socket: { _handle: handle, destroySoon: vi.fn() },
+    ping: (done) => pings.push(done),
+    once: vi.fn(),
+  };
   const backlog = new Backlog(session, performance.now());
   const start = vi.fn();
   const receive = (count) => {
@@ -37,7 +41,7 @@ test("a few Checks of unknown age wait for a recent ping's answer", () => {
   expect(start).not.toHaveBeenCalled();
   answerPings();
   expect(start).toHaveBeenCalledTimes(10);
-  expect(session.destroy).not.toHaveBeenCalled();
+  expect(session.socket.destroySoon).not.toHaveBeenCalled();
 });
 
 test("many are dropped with their connection, and none of them starts", () => {
@@ -46,7 +50,7 @@ test("many are dropped with their connection, and none of them starts", () => {
   receive(500);
   answerPings();
   vi.advanceTimersByTime(100);
-  expect(session.destroy).toHaveBeenCalledOnce();
+  expect(session.socket.destroySoon).toHaveBeenCalledOnce();
   expect(start).not.toHaveBeenCalled();
 });
 

@@ -15,7 +15,7 @@ const CHECKS_PER_PAUSE = 64;
 const PAUSE_TURNS = 4;
 const SLICE_MS = 20;
 
-type Connection = Pick<Http2Session, "ping" | "destroy" | "destroyed" | "once" | "socket">;
+type Connection = Pick<Http2Session, "ping" | "destroyed" | "once" | "socket">;
 /** Starts a Check, unless it has been reset meanwhile. */
 type Start = () => void;
 
@@ -109,6 +109,7 @@ export class Backlog {
   private drop(): void {
     this.isDropping = true;
     this.setReading(false);
-    setTimeout(() => this.session.destroy(), FINISH_WITHIN_MS);
+    // Ending the session would send GOAWAY, and Envoy would send the unread Checks again on its next connection.
+    setTimeout(() => this.session.destroyed || this.session.socket.destroySoon(), FINISH_WITHIN_MS);
   }
 }
