@@ -16,6 +16,20 @@ export function addLocalCommands(program: Command): void {
     .option("--embedded", "allow running without Redis or MongoDB, as a single replica")
     .action(async (options) => (await import("./serve.js")).serve(options));
 
+  withExamples(program.command("envoy"), "envoy --config limiter.yaml", "envoy --obp https://obp.example --port 9000")
+    .description("run the shipped Envoy on loopback, in front of `serve`")
+    .option("--config <file>", "the settings of `serve`, which say where it and OBP listen")
+    .option("--obp <url>", "OBP, in place of obp.url")
+    .option("--port <number>", "Envoy's port; 0 picks a free one", between(0, 65_535), 8080)
+    .option("--access-log <file>", "where to append Envoy's access log")
+    .action(async (options) => (await import("./envoy.js")).runEnvoy(options));
+
+  withExamples(program.command("sample-obp"), "sample-obp --write-config limiter.yaml")
+    .description("run the sample OBP on loopback, to try `serve` and `envoy` with")
+    .option("--port <number>", "its port; 0 picks a free one", between(0, 65_535), 8090)
+    .option("--write-config <file>", "write settings for it, unless the file exists")
+    .action(async (options) => (await import("./sample-obp.js")).runSampleObp(options));
+
   withSettings(withExamples(program.command("routes"), "routes --config limiter.yaml"))
     .description("print the route table in the order of matching")
     .option("--json", "print JSON")

@@ -16,6 +16,7 @@ import { failureOf } from "../replica/health.js";
 import { startServer } from "../server.js";
 import { createLog } from "../telemetry/log.js";
 import { print } from "./output.js";
+import { adviseOnPort } from "./port-in-use.js";
 import { stopSignal, whenAborted } from "./stop-signal.js";
 
 interface UpOptions {
@@ -76,14 +77,11 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
       obpUrl,
       obpGrpcPort: sample?.grpcPort,
       obpAuthorities: obpAuthorities(settings),
+      certificatePeers: settings["trust.certificate.peers"],
     }),
   );
   started.push(() => envoy.stop());
-  await envoy.listening(stop).catch(({ message }: Error) => {
-    throw new Error(
-      /already in use/.test(message) ? `port ${options.port} is in use; pass another with --port` : message,
-    );
-  });
+  await envoy.listening(stop).catch(adviseOnPort(options.port));
   await until(async () => (await envoy.stat("cluster.limiter.membership_healthy")) === 1, stop);
   await until(async () => (await envoy.stat("cluster.limiter_management.membership_healthy")) === 1, stop);
 

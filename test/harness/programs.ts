@@ -23,6 +23,22 @@ const fromCondaForge = (name, conda, ...alongside) => ({
 export const findEnvoy = () => findProgram(ENVOY);
 export const findRedis = () => findProgram(fromCondaForge("redis-server", "redis-server"));
 export const findMongo = () => findProgram(fromCondaForge("mongod", "mongodb"));
+/** conda-forge's Prometheus lacks it. Debian's is unpacked, since installing it would start a server. */
+export const findPromtool = () =>
+  findProgram({
+    name: "promtool",
+    folder: "promtool",
+    path: "usr/bin/promtool",
+    advice: "Put Prometheus's promtool on PATH; on Debian, apt-get update lets it be fetched.",
+    install: (folder, scratch) =>
+      runInstaller("sh", [
+        "-c",
+        'cd "$1" && apt-get download prometheus && dpkg-deb -x ./*.deb "$2"',
+        "sh",
+        scratch,
+        folder,
+      ]),
+  });
 export const findKubernetes = (name) =>
   findProgram(fromCondaForge(name, "kubernetes-server", "kubernetes-client", "etcd"));
 /** The image's Node, whichever is on PATH. */

@@ -384,6 +384,7 @@ describe("the management listener", () => {
     });
     await stack.limiter.json("penalty", "add", "192.0.2.9", "--per-minute", "0", "--for", "1h");
     const named = {
+      apiPathZero: "obp",
       version: "v7.0.0",
       consumer: id,
       record: await add({ day: 9 }),
@@ -427,7 +428,12 @@ describe("the management listener", () => {
 
   test("Envoy routes exactly its table to it", async () => {
     const table = new PathTree(ENDPOINTS);
-    const routed = () => stack.envoy.stat("cluster.limiter_management.upstream_rq_total");
+    // The limiter adds a hop.
+    const isRouted = async (path, method) => {
+      const from = newAddress();
+      await stack.call(path, { method, from });
+      return stack.seen.slice(-9).some(({ headers }) => headers.some(([, value]) => value.startsWith(`${from}, `)));
+    };
     const spellings = ENDPOINTS.flatMap(({ path }) => {
       const full = fill(path, { version: "v7.0.0" });
       return [
@@ -441,14 +447,11 @@ describe("the management listener", () => {
     });
     for (const path of new Set([...spellings, V7.identityPath, "/readyz"])) {
       for (const method of ["GET", "POST", "PUT", "DELETE", "OPTIONS"]) {
-        const before = await routed();
-        await stack.call(`${path}?a=b`, { method, from: newAddress() });
-        expect((await routed()) - before, `${method} ${path}`).toBe(table.first(method, segmentsOf(path)) ? 1 : 0);
+        const isOurs = table.first(method, segmentsOf(path)) !== undefined;
+        expect(await isRouted(`${path}?a=b`, method), `${method} ${path}`).toBe(isOurs);
       }
     }
-    const before = await routed();
-    await stack.call("/obp//v7.0.0/x/../rate%2dlimit%69ng");
-    expect(await routed()).toBe(before + 1);
+    expect(await isRouted("/obp//v7.0.0/x/../rate%2dlimit%69ng", "GET")).toBe(true);
   });
 
   test("OBP gets the caller's own headers and address", async () => {

@@ -57,7 +57,7 @@ test("with TLS on every hop, only Envoy can call Check, and a renewed certificat
     editEnvoy({ static_resources: { listeners, clusters } }) {
       const { from_clients, to_limiter, to_obp } = example();
       listeners[0].filter_chains[0].transport_socket = from_clients;
-      for (const cluster of clusters)
+      for (const cluster of clusters.filter(({ load_assignment }) => load_assignment))
         cluster.transport_socket = cluster.name.startsWith("limiter") ? to_limiter : to_obp;
       clusters.find(
         ({ name }) => name === "obp",

@@ -45,8 +45,7 @@ export class SampleObp {
   private grpc: GrpcServer | undefined;
 
   /** After `stop`, it starts again on the same HTTP port. */
-  async start(): Promise<this> {
-    const port = Number(URL.parse(this.url)?.port ?? 0);
+  async start(port = Number(URL.parse(this.url)?.port ?? 0)): Promise<this> {
     await once(this.server.listen({ port, host: "127.0.0.1", backlog: 4096 }), "listening");
     this.url = `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
     ({ server: this.grpc, port: this.grpcPort } = await startSignalService(this.authenticator));

@@ -19,11 +19,13 @@ const obpPenalty = z.object({
 });
 
 export const createPenalty: Handler = async ({ penalties, propagated, body, askObp, description }) => {
+  // Anyone can call this, so the body is not parsed before OBP has checked the Role. An empty object lets it do that,
+  // and then fails before it stores anything.
+  const authorised = await askObp(Buffer.from("{}"));
+  if (!hasCode(authorised, "OBP-10001")) return authorised;
   const address = canonical(stringField(parseJson(body.toString()), "ip_address") ?? "");
   if (address !== undefined && penalties.named(address) !== undefined) {
-    // OBP may not know of ours. An empty object lets it check the Role, and then fails before it stores anything.
-    const answer = await askObp(Buffer.from("{}"));
-    if (!hasCode(answer, "OBP-10001")) return answer;
+    // OBP may not know of ours.
     return errorAnswer(409, "OBP-10064: This IP address already has a penalty. Remove it first to change it.");
   }
 
