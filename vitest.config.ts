@@ -1,14 +1,28 @@
 import { defineConfig } from "vitest/config";
 
+const UNIT = "test/**/*.unit.test.ts";
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
-    exclude: ["test/soak/**"],
-    globalSetup: "test/harness/global-setup.ts",
-    // Most of a test's time goes in waiting for programs, so two files at once suit even two cores.
-    maxWorkers: 2,
+    // Much of a test's time goes in waiting for programs, so three files at once suit two cores.
+    maxWorkers: 3,
+    // A worker then loads the libraries once, not for each file.
+    isolate: false,
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
+    projects: [
+      { extends: true, test: { name: "unit", include: [UNIT], sequence: { groupOrder: 0 } } },
+      {
+        extends: true,
+        test: {
+          name: "programs",
+          include: ["test/**/*.test.ts"],
+          exclude: [UNIT, "test/soak/**"],
+          globalSetup: "test/harness/global-setup.ts",
+          sequence: { groupOrder: 1 },
+        },
+      },
+    ],
   },
 });

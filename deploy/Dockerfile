@@ -3,7 +3,7 @@ FROM node:24-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
-COPY tsconfig.json buf.gen.yaml ./
+COPY tsconfig.json buf.gen.yaml build.js ./
 COPY proto proto
 COPY src src
 RUN npm run prepare && npm prune --omit=dev --ignore-scripts

@@ -1,6 +1,6 @@
 import { dirname, isAbsolute, join } from "node:path";
-import { fileURLToPath } from "node:url";
 import type { z } from "zod";
+import { packageFile } from "../base/package.js";
 import { InputError, type Problem, suggestion } from "../base/problems.js";
 import { type ReadText, readText } from "../base/text-file.js";
 import { hiddenRoutes } from "../request/routes/hidden-routes.js";
@@ -32,7 +32,7 @@ export interface Config {
   readonly overridden: readonly string[];
 }
 
-const BUILTIN_ROUTES = fileURLToPath(new URL("../../src/request/routes/builtin.yaml", import.meta.url));
+const BUILTIN_ROUTES = packageFile("src/request/routes/builtin.yaml");
 
 /** Throws an InputError with every problem in the settings and the routes. */
 export function loadConfig({ file, environment }: ConfigSource, read: ReadText = readText): Config {

@@ -1,9 +1,11 @@
 // The shipped envoy.yaml, with its addresses changed for a run on this machine and nothing else.
+
 import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { rootCertificates } from "node:tls";
 import { parse } from "yaml";
 import { type AddressRange, rangeText } from "../base/address-ranges.js";
+import { packageFile } from "../base/package.js";
 import { hostOf, type ListenAddress, reachable } from "../config/values.js";
 
 export interface EnvoyAddresses {
@@ -51,7 +53,7 @@ export interface EnvoyConfig {
   };
 }
 
-const SHIPPED = new URL("../../envoy/envoy.yaml", import.meta.url);
+const SHIPPED = packageFile("envoy/envoy.yaml");
 const FILE_LOG = "type.googleapis.com/envoy.extensions.access_loggers.file.v3.FileAccessLog";
 const OBP_GRPC_PORT = 50051;
 /** It has no addresses of its own. */

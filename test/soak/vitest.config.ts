@@ -5,7 +5,8 @@ export default defineConfig({
   test: {
     ...base.test,
     include: ["test/soak/*.test.ts"],
-    exclude: [],
+    projects: undefined,
+    globalSetup: "test/harness/global-setup.ts",
     maxWorkers: 1,
     testTimeout: 900_000,
     reporters: ["verbose"],

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { ConnectNodeAdapterOptions } from "@connectrpc/connect-node";
+import { packageFile } from "../../base/package.js";
 import { withoutQuery } from "../../request/routes/spellings.js";
 
 const FILES = [
@@ -20,10 +21,7 @@ const HEADERS = {
 /** The console's page. It holds no data, so it needs no token: it asks for one when the API does. */
 export function consoleFiles(): ConnectNodeAdapterOptions["fallback"] {
   const files = new Map<string, { body: Buffer; type: string }>(
-    FILES.map(([path, name, type]) => [
-      path,
-      { body: readFileSync(new URL(`../../console/${name}`, import.meta.url)), type },
-    ]),
+    FILES.map(([path, name, type]) => [path, { body: readFileSync(packageFile(`dist/console/${name}`)), type }]),
   );
   return ({ method, url = "" }, response) => {
     const file = method === "GET" || method === "HEAD" ? files.get(withoutQuery(url)) : undefined;
