@@ -48,11 +48,13 @@ test.each([
   expect(hiddenRoutes([{ path: first }, { path: second }])).toHaveLength(hidden ? 1 : 0);
 });
 
-const table = new RouteTable([
-  { path: "/banks/{bank}/invite", scope: "signup" },
-  { path: "/docs/{page}", scope: "documentation", exempt: true },
-  { path: "/channels/{channel}", scope: "signal_channel_create" },
-]);
+const table = new RouteTable(
+  [
+    { path: "/banks/{bank}/invite", scope: "signup" },
+    { path: "/docs/{page}", scope: "documentation", exempt: true },
+    { path: "/channels/{channel}", scope: "signal_channel_create" },
+  ].map((route) => ({ ...route, source: "routes.yaml:1" })),
+);
 
 test.each([
   "/banks//invite",
