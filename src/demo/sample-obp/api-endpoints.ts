@@ -18,12 +18,14 @@ export function apiEndpoints(): Endpoint[] {
   return [
     { ...endpoint("OPTIONS", "/**", () => [204]), unauthenticated: true },
     { ...endpoint("GET", "/status", () => [200, { status: "ok" }]), unauthenticated: true },
+    { ...endpoint("GET", "/alive", () => [200, "true"]), unauthenticated: true },
     endpoint("GET", "/obp/{version}/root", ({ named }) => [200, { version: named.version, connector: "sample" }]),
     endpoint("GET", "/obp/{version}/banks", () => [200, { banks: [{ id: "sample", full_name: "Sample Bank" }] }]),
     endpoint("GET", "/obp/{version}/api/tags", () => [200, { tags: ["Bank", "User"] }]),
     endpoint("GET", "/obp/{version}/users/current", ({ caller }) => {
-      const { id, name } = requireUser(caller);
-      return [200, { user_id: id, username: name }];
+      const { id, name, roles } = requireUser(caller);
+      const list = roles.map((role_name) => ({ role_name, bank_id: "" }));
+      return [200, { user_id: id, username: name, entitlements: { list } }];
     }),
     endpoint("GET", V7.identityPath, ({ caller: { consumer } }) => {
       if (consumer === undefined) throw new ObpError(401, "OBP-20200: The application cannot be identified. ");

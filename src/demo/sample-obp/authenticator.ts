@@ -6,12 +6,29 @@ import type { Caller, Consumer, Directory } from "./directory.js";
 import { NOT_LOGGED_IN, ObpError, type SampleRequest } from "./exchange.js";
 
 export class Authenticator {
-  /** Earlier builds notice the consent, Consumer-Key and DAuth headers in one letter case only. */
+  /** Earlier builds, and all of v6, notice the consent, Consumer-Key and DAuth headers in one letter case only. */
   build: "newest" | "earlier" = "newest";
 
   constructor(private readonly directory: Directory) {}
 
   callerOf(request: SampleRequest): Caller {
+    const caller = this.byScheme(request);
+    return this.directory.allowEntitlementsOrScopes ? { ...caller, scopes: caller.consumer?.scopes } : caller;
+  }
+
+  withKey(key: unknown): Consumer | undefined {
+    return this.directory.consumerWhere((consumer) => consumer.key === key);
+  }
+
+  private get isV6(): boolean {
+    return this.directory.generation === "v6";
+  }
+
+  private get ignoresCase(): boolean {
+    return this.build === "newest" && !this.isV6;
+  }
+
+  private byScheme(request: SampleRequest): Caller {
     if (request.headers.some(([, value]) => value.trim() === "")) {
       throw new ObpError(400, "OBP-20252: Empty or null headers are not allowed.");
     }
@@ -20,6 +37,7 @@ export class Authenticator {
     if (consents[0] !== undefined) return this.byConsent(request, ...consents[0]);
 
     const authorization = firstHeader(request, "Authorization");
+    if (this.isV6 && authorization?.includes("OAuth")) return this.byOAuth1(authorization);
     if (authorization?.includes("Bearer")) return this.byBearer(authorization.replaceAll("Bearer", "").trim());
     const directLogin = directLoginParameters(request);
     if (directLogin !== undefined) {
@@ -38,21 +56,16 @@ export class Authenticator {
     return { consumer: this.byCertificate(request) };
   }
 
-  withKey(key: unknown): Consumer | undefined {
-    return this.directory.consumerWhere((consumer) => consumer.key === key);
-  }
-
   private linesOf(request: SampleRequest, ...names: string[]): SampleRequest["headers"] {
-    const fold = (name: string): string => (this.build === "newest" ? name.toLowerCase() : name);
+    const fold = (name: string): string => (this.ignoresCase ? name.toLowerCase() : name);
     return request.headers.filter(([name]) => names.map(fold).includes(fold(name)));
   }
 
   /** The Consumer comes from a second header, and must be the consent's holder. */
   private byConsent(request: SampleRequest, name: string, value: string): Caller {
-    const isBerlinGroup =
-      this.build === "newest"
-        ? /^consent-id$/i.test(name) && request.url.includes("berlin-group")
-        : name === "Consent-ID";
+    const isBerlinGroup = this.ignoresCase
+      ? /^consent-id$/i.test(name) && request.url.includes("berlin-group")
+      : name === "Consent-ID";
     const [key] = isBerlinGroup ? [] : this.linesOf(request, "Consumer-Key");
     const consumer = this.byCertificate(request) ?? (key && this.withKey(key[1]));
     const consent = this.directory.consents.get(value);
@@ -71,8 +84,19 @@ export class Authenticator {
 
   private byToken(token: string | undefined): Caller {
     const caller = this.directory.tokens.get(token ?? "");
-    if (caller === undefined) throw new ObpError(401, NOT_LOGGED_IN);
-    return caller;
+    if (caller !== undefined) return caller;
+    if (this.isV6) throw new ObpError(400, `OBP-20003: This DirectLogin token is invalid or expired:${token}`);
+    throw new ObpError(401, NOT_LOGGED_IN);
+  }
+
+  /** The sample checks no signature: the token must be one of the named Consumer's. */
+  private byOAuth1(authorization: string): Caller {
+    const parameters = parametersOf(authorization.replace("OAuth", ""));
+    const token = parameters.get("oauth_token");
+    if (token === undefined) throw new ObpError(500, "OBP-50015: The server met an unexpected condition.");
+    const caller = this.directory.tokens.get(token);
+    if (caller !== undefined && caller.consumer?.key === parameters.get("oauth_consumer_key")) return caller;
+    throw new ObpError(400, "OBP-50005: An unspecified or internal error occurred.");
   }
 
   private gatewayClaims(request: SampleRequest, token: string | undefined): Record<string, unknown> {
@@ -92,11 +116,11 @@ export class Authenticator {
       : this.directory.consumerWhere(({ certificates }) => certificates.includes(sent));
   }
 
-  /** A user named after the application, as OBP makes for client credentials. */
+  /** A user named after the application, as OBP makes for client credentials. v7 judges it by its Scopes. */
   private withUser(consumer: Consumer | undefined): Caller {
     return {
       consumer,
-      user: consumer && { id: consumer.id, name: consumer.key, password: "", roles: consumer.scopes },
+      user: consumer && { id: consumer.id, name: consumer.key, password: "", roles: this.isV6 ? [] : consumer.scopes },
     };
   }
 }

@@ -1,7 +1,8 @@
 // What the sample OBP knows: its Consumers, users, tokens and limit records.
 import { createHmac, type KeyObject, randomBytes, randomUUID, verify } from "node:crypto";
 import { obpDate, parseJson } from "../../base/json.js";
-import { DAY, type Limits, PERIODS, UNLIMITED } from "../../policy/periods.js";
+import type { Generation } from "../../obp/generations.js";
+import { DAY, type Limits, PERIODS, type PeriodName, UNLIMITED } from "../../policy/periods.js";
 
 export interface Consumer {
   readonly id: string;
@@ -12,6 +13,10 @@ export interface Consumer {
   readonly certificates: string[];
   /** The Roles that the application holds when it acts alone. */
   readonly scopes: string[];
+  /** An old database has Consumers without one, which OBP's list leaves out. */
+  createdAt: number | undefined;
+  /** What OBP's own limiter has counted. The sample reports these, and adds nothing to them. */
+  readonly counters: Partial<Record<PeriodName, { calls: number; endsAt: number }>>;
 }
 
 export interface User {
@@ -24,12 +29,17 @@ export interface User {
 export interface Caller {
   readonly consumer?: Consumer | undefined;
   readonly user?: User | undefined;
+  /** Those of the Consumer's Scopes that stand in for the user's Roles. */
+  readonly scopes?: readonly string[] | undefined;
 }
 
 /** As OBP's JSON has it: limits are strings. */
 export type SampleRecord = Record<string, string | undefined> & { rate_limiting_id: string; consumer_id: string };
 
 export class Directory {
+  generation: Generation["name"] = "v7";
+  /** As allow_entitlements_or_scopes: a Consumer's Scope is then enough for whoever calls through it. */
+  allowEntitlementsOrScopes = false;
   readonly consumers = new Map<string, Consumer>();
   readonly users = new Map<string, User>();
   /** Direct Login and SIWE share these. */
@@ -49,7 +59,8 @@ export class Directory {
   private readonly signingKey = randomBytes(32);
 
   addConsumer(id: string, name = id): Consumer {
-    const consumer = { id, name, key: `${id}-key`, secret: randomUUID(), certificates: [], scopes: [] };
+    const credentials = { key: `${id}-key`, secret: randomUUID(), certificates: [] };
+    const consumer = { id, name, ...credentials, scopes: [], createdAt: Date.now(), counters: {} };
     this.consumers.set(id, consumer);
     return consumer;
   }

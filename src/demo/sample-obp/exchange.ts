@@ -73,6 +73,6 @@ export function requireUser({ user }: Caller): User {
 
 export function requireRole(caller: Caller, role: string): User {
   const user = requireUser(caller);
-  if (!user.roles.includes(role)) throw new ObpError(403, `OBP-20006: User is missing one or more roles: ${role}`);
-  return user;
+  if (user.roles.includes(role) || caller.scopes?.includes(role)) return user;
+  throw new ObpError(403, `OBP-20006: User is missing one or more roles: ${role}`);
 }

@@ -1,4 +1,4 @@
-import { PERIODS } from "../../policy/periods.js";
+import { PERIODS, SECOND } from "../../policy/periods.js";
 import { LIMIT_FIELDS } from "../../stores/records/stored-record.js";
 import type { Consumer, Directory } from "./directory.js";
 import { type Endpoint, guarded, ObpError } from "./exchange.js";
@@ -20,7 +20,7 @@ export function reportEndpoints(directory: Directory): Endpoint[] {
   return [
     about(6, `${CONSUMER}/active-rate-limits`, "CanGetRateLimits", () => idleLimits()),
     about(6, `${CONSUMER}/active-rate-limits/{hour}`, "CanGetRateLimits", (_, hour = "") => idleLimits(startOf(hour))),
-    about(6, `${CONSUMER}/call-counters`, "CanGetRateLimits", () => idleCounters("NO_COUNTER")),
+    about(6, `${CONSUMER}/call-counters`, "CanGetRateLimits", callCounters),
     about(6, CONSUMER, "CanGetConsumers", details),
     about(3.1, `${CONSUMER}/consumer/call-limits`, "CanReadCallLimits", () => ({
       ...Object.fromEntries(LIMIT_FIELDS.map((field) => [field, "-1"])),
@@ -38,14 +38,24 @@ export function reportEndpoints(directory: Directory): Endpoint[] {
   ];
 }
 
-function details({ id, name }: Consumer): object {
+function details(consumer: Consumer): object {
   return {
-    consumer_id: id,
-    app_name: name,
+    consumer_id: consumer.id,
+    app_name: consumer.name,
     app_type: "Confidential",
     active_rate_limits: idleLimits(),
-    call_counters: idleCounters("NO_COUNTER"),
+    call_counters: callCounters(consumer),
   };
+}
+
+/** A window's end is Redis's TTL, which is rounded to the nearest second. */
+function callCounters({ counters }: Consumer): object {
+  const active = PERIODS.flatMap(({ name }) => {
+    const { calls = 0, endsAt = 0 } = counters[name] ?? {};
+    const left = Math.round((endsAt - Date.now()) / SECOND.ms);
+    return left > 0 ? [[`per_${name}`, { calls_made: calls, reset_in_seconds: left, status: "ACTIVE" }]] : [];
+  });
+  return { ...idleCounters("NO_COUNTER"), ...Object.fromEntries(active) };
 }
 
 function idleCounters(status: string | undefined): object {

@@ -9,6 +9,7 @@ import { PathTree, variablesOf } from "../../request/routes/path-tree.js";
 import { servedSegments, withoutQuery } from "../../request/routes/spellings.js";
 import { apiEndpoints } from "./api-endpoints.js";
 import { Authenticator } from "./authenticator.js";
+import { consumerEndpoints } from "./consumer-endpoints.js";
 import { Directory } from "./directory.js";
 import { type Endpoint, ObpError, type Reply, type SampleRequest, versionNumber } from "./exchange.js";
 import { limiterEndpoints } from "./limiter-endpoints.js";
@@ -31,6 +32,7 @@ export class SampleObp {
   private readonly endpoints = new PathTree<Endpoint>([
     ...apiEndpoints(),
     ...loginEndpoints(this.directory, this.authenticator),
+    ...consumerEndpoints(this.directory),
     ...recordEndpoints(this.directory),
     ...reportEndpoints(this.directory),
     ...subscriptionEndpoints(this.directory),
@@ -43,6 +45,15 @@ export class SampleObp {
     },
   );
   private grpc: GrpcServer | undefined;
+
+  /** It may be changed while the sample runs, as an upgrade of OBP does. */
+  get generation(): Directory["generation"] {
+    return this.directory.generation;
+  }
+
+  set generation(name: Directory["generation"]) {
+    this.directory.generation = name;
+  }
 
   /** After `stop`, it starts again on the same HTTP port. */
   async start(): Promise<this> {
@@ -65,7 +76,8 @@ export class SampleObp {
     try {
       const segments = servedSegments(withoutQuery(request.url));
       const found = this.endpoints.first(request.method, segments);
-      if (found === undefined || versionNumber(segments[1]) < (found.since ?? 0))
+      const version = versionNumber(segments[1]);
+      if (found === undefined || version < (found.since ?? 0) || (this.generation === "v6" && version >= 7))
         throw new ObpError(404, "OBP-10404: 404 Not Found. The server could not find the requested URI.");
       const caller = found.unauthenticated ? {} : this.authenticator.callerOf(request);
       return found.answer({ request, caller, named: variablesOf(found, segments) });
