@@ -1,9 +1,10 @@
 // A few of OBP's ordinary endpoints, to have something to limit.
+import { parseJson, stringField } from "../../base/json.js";
 import { V7 } from "../../obp/generations.js";
+import type { Directory } from "./directory.js";
 import { type Endpoint, endpoint, ObpError, requireUser } from "./exchange.js";
 
 const SELF_SERVICE = [
-  "users",
   "users/email-validation",
   "banks/{bank}/user-invitations",
   "users/password-reset-url",
@@ -14,7 +15,7 @@ const SELF_SERVICE = [
   "account/check/scheme/iban",
 ];
 
-export function apiEndpoints(): Endpoint[] {
+export function apiEndpoints(directory: Directory): Endpoint[] {
   return [
     { ...endpoint("OPTIONS", "/**", () => [204]), unauthenticated: true },
     { ...endpoint("GET", "/status", () => [200, { status: "ok" }]), unauthenticated: true },
@@ -42,6 +43,11 @@ export function apiEndpoints(): Endpoint[] {
     endpoint("DELETE", "/obp/{version}/signal-channels/{channel}", ({ caller, named }) => {
       requireUser(caller);
       return [200, { channel_name: named.channel, deleted: true }];
+    }),
+    endpoint("POST", "/obp/{version}/users", ({ request }) => {
+      const [name, password] = ["username", "password"].map((field) => stringField(parseJson(request.body), field));
+      if (!name || !password || directory.users.has(name)) return [201, {}];
+      return [201, { user_id: directory.addUser(name, [], password).id, username: name }];
     }),
     ...SELF_SERVICE.map((path) => endpoint("POST", `/obp/{version}/${path}`, () => [201, {}])),
   ];

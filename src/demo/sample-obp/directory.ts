@@ -15,7 +15,7 @@ export interface Consumer {
   readonly scopes: string[];
   /** An old database has Consumers without one, which OBP's list leaves out. */
   createdAt: number | undefined;
-  /** What OBP's own limiter has counted. The sample reports these, and adds nothing to them. */
+  /** What OBP's own quota has counted. */
   readonly counters: Partial<Record<PeriodName, { calls: number; endsAt: number }>>;
 }
 
@@ -50,8 +50,10 @@ export class Directory {
   readonly products = new Map<string, { limits: Partial<Limits>; billedByHand?: boolean }>();
   /** OBP's own copies, by address. It holds them and enforces nothing. */
   readonly penalties = new Map<string, Record<string, unknown>>();
-  /** Which of OBP's own limiters its reports say are on. */
+  /** Which of OBP's own limiters its reports say are on. Only the quota does anything. */
   readonly limitersOn = { self_service: false, authentication: false, consumer: false };
+  /** As rate_limiting.exclude_endpoints. The sample knows the names of the identity endpoints alone. */
+  readonly excludedFunctions = new Set<string>();
   /** The client addresses that may send DAuth and Gateway Login tokens. */
   readonly gatewayHosts = new Set<string>();
   /** The RS256 keys of identity providers, as from oauth2.jwk_set.url. */
@@ -65,8 +67,8 @@ export class Directory {
     return consumer;
   }
 
-  addUser(name: string, roles: string[] = []): User {
-    const user = { id: randomUUID(), name, password: randomUUID(), roles };
+  addUser(name: string, roles: string[] = [], password: string = randomUUID()): User {
+    const user = { id: randomUUID(), name, password, roles };
     this.users.set(name, user);
     return user;
   }

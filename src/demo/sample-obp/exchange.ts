@@ -20,7 +20,7 @@ export interface Context {
   readonly named: Readonly<Record<string, string>>;
 }
 
-export type Reply = readonly [status: number, body?: unknown];
+export type Reply = readonly [status: number, body?: unknown, headers?: Readonly<Record<string, number>>];
 
 export interface Endpoint extends Pattern {
   /** It reads the credential itself, or needs none. */

@@ -21,7 +21,9 @@ export function reportEndpoints(directory: Directory): Endpoint[] {
     about(6, `${CONSUMER}/active-rate-limits`, "CanGetRateLimits", () => idleLimits()),
     about(6, `${CONSUMER}/active-rate-limits/{hour}`, "CanGetRateLimits", (_, hour = "") => idleLimits(startOf(hour))),
     about(6, `${CONSUMER}/call-counters`, "CanGetRateLimits", callCounters),
-    about(6, CONSUMER, "CanGetConsumers", details),
+    about(6, CONSUMER, "CanGetConsumers", (consumer) =>
+      directory.generation === "v6" ? { consumer_id: consumer.id, app_name: consumer.name } : details(consumer),
+    ),
     about(3.1, `${CONSUMER}/consumer/call-limits`, "CanReadCallLimits", () => ({
       ...Object.fromEntries(LIMIT_FIELDS.map((field) => [field, "-1"])),
       current_state: idleCounters(undefined),

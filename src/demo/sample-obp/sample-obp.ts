@@ -14,12 +14,13 @@ import { Directory } from "./directory.js";
 import { type Endpoint, ObpError, type Reply, type SampleRequest, versionNumber } from "./exchange.js";
 import { limiterEndpoints } from "./limiter-endpoints.js";
 import { loginEndpoints } from "./login-endpoints.js";
+import { underOwnQuota } from "./own-quota.js";
 import { recordEndpoints } from "./record-endpoints.js";
 import { reportEndpoints } from "./report-endpoints.js";
 import { startSignalService } from "./signal-service.js";
 import { subscriptionEndpoints } from "./subscription-endpoints.js";
 
-/** A stand-in for OBP, on loopback: as strict and as odd about credentials and paths, and with no limiting of its own. */
+/** A stand-in for OBP, on loopback: as strict and as odd about credentials and paths. Its own quota is off unless asked for. */
 export class SampleObp {
   readonly directory = new Directory();
   readonly authenticator = new Authenticator(this.directory);
@@ -30,7 +31,7 @@ export class SampleObp {
   url = "";
   grpcPort = 0;
   private readonly endpoints = new PathTree<Endpoint>([
-    ...apiEndpoints(),
+    ...apiEndpoints(this.directory),
     ...loginEndpoints(this.directory, this.authenticator),
     ...consumerEndpoints(this.directory),
     ...recordEndpoints(this.directory),
@@ -80,7 +81,8 @@ export class SampleObp {
       if (found === undefined || version < (found.since ?? 0) || (this.generation === "v6" && version >= 7))
         throw new ObpError(404, "OBP-10404: 404 Not Found. The server could not find the requested URI.");
       const caller = found.unauthenticated ? {} : this.authenticator.callerOf(request);
-      return found.answer({ request, caller, named: variablesOf(found, segments) });
+      const answer = (): Reply => found.answer({ request, caller, named: variablesOf(found, segments) });
+      return underOwnQuota(this.directory, request, caller, answer);
     } catch (error) {
       const { status, message } = error instanceof ObpError ? error : new ObpError(500, "OBP-50000: Unknown Error.");
       return [status, { code: status, message }];
@@ -91,11 +93,12 @@ export class SampleObp {
     const { method = "", url = "", rawHeaders } = incoming;
     const headers = linesOf(rawHeaders);
     const request = { method, url, headers, body: await text(incoming), clientAddress: this.clientOf(incoming) };
-    const [status, body] = (await this.intercept?.(request, response)) ?? this.answer(request);
+    const [status, body, limitHeaders] = (await this.intercept?.(request, response)) ?? this.answer(request);
     response.writeHead(status, {
       "Content-Type": "application/json",
       "Correlation-Id": randomUUID(),
       "Access-Control-Allow-Origin": "*",
+      ...limitHeaders,
     });
     response.end(
       typeof body === "string" || body === undefined ? body : JSON.stringify(body, null, status < 400 ? 2 : 0),

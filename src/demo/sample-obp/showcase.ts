@@ -41,7 +41,12 @@ export function fillShowcase(directory: Directory): Partial<Settings> {
     "sample-admin",
   );
   directory.products.set("standard", { limits: { second: 10, minute: 100 } });
-  const sync = directory.addUser("limiter-sync", ["CanReadCallLimits", "CanGetConfig"]);
+  const sync = directory.addUser("limiter-sync", [
+    "CanReadCallLimits",
+    "CanGetConfig",
+    "CanGetConsumers",
+    "CanGetRateLimits",
+  ]);
   return {
     "obp.sync.username": sync.name,
     "obp.sync.password": sync.password,
