@@ -14,6 +14,7 @@ export async function showStatus(options: ClientOptions): Promise<void> {
       ["Mode", status.mode],
       ["Settings version", status.settingsVersion],
       ...parts.map(({ name, state, cause }) => [name, cause ? `${state}: ${cause}` : state] as const),
+      ["OBP's generation", status.obpGeneration ?? "not known"],
       ["Last mirror", timeText(status.lastMirror) || "never"],
       ["Records", `${status.records}`],
       ["Penalties", `${status.penalties}`],

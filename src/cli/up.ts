@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { until } from "../base/loops.js";
 import { InputError } from "../base/problems.js";
 import type { Config } from "../config/config.js";
@@ -5,16 +7,19 @@ import { ConfigWatcher } from "../config/config-watcher.js";
 import { faultsInOperatorAccess, faultsInSyncCredential, syncCredentialOf } from "../config/requirements.js";
 import { SETTING_NAMES, type Settings } from "../config/schema.js";
 import { obpAuthorities } from "../config/tls-files.js";
-import { addressText, origin } from "../config/values.js";
+import { addressText } from "../config/values.js";
 import { localEnvoyConfig } from "../demo/envoy-config.js";
 import { EnvoyProcess } from "../demo/envoy-process.js";
 import { ENVOY } from "../demo/envoy-program.js";
 import { findProgram } from "../demo/programs.js";
 import { SampleObp } from "../demo/sample-obp/sample-obp.js";
 import { callsToTry, fillShowcase } from "../demo/sample-obp/showcase.js";
+import { ObpCannotName } from "../obp/generations.js";
+import { SyncSession } from "../obp/sync-session.js";
 import { failureOf } from "../replica/health.js";
 import { startServer } from "../server.js";
 import { createLog } from "../telemetry/log.js";
+import { obpUrlIn, withObp } from "./obp-access.js";
 import { print } from "./output.js";
 import { stopSignal, whenAborted } from "./stop-signal.js";
 
@@ -26,6 +31,11 @@ interface UpOptions {
 
 /** Everything is on loopback, and Envoy has the shipped config. */
 const NO_TLS = { "tls.listeners": [] };
+
+/** Through the environment, which outranks the file, so that it lasts through a reload. */
+const QUOTA_LEFT_TO_OBP = { LIMITER_USE_CONSUMER_LIMITS: "false", LIMITER_OBP_SYNC_ENABLED: "false" };
+/** So that beside Envoy's default port, the console is where the other commands look for it. */
+const CONSOLE_PORT_OFFSET = 2;
 
 export async function up(options: UpOptions): Promise<void> {
   const stop = stopSignal();
@@ -41,21 +51,36 @@ export async function up(options: UpOptions): Promise<void> {
 
 /** Adds to `started` a way to end each thing that it starts. */
 async function run(options: UpOptions, stop: AbortSignal, started: (() => Promise<void>)[]): Promise<void> {
-  const watcher = new ConfigWatcher({ file: options.config, environment: process.env });
-  const config = watcher.load();
-  const namedObp = obpNamed(options, config.settings);
+  const environment = { ...process.env };
+  const watcher = new ConfigWatcher({ file: options.config, environment });
+  const asGiven = watcher.load();
+  const namedObp = obpNamed(options, asGiven.settings);
   const program = await findProgram(ENVOY, stop);
+
+  const noQuota = namedObp && (await Promise.race([whyNoQuota(namedObp, asGiven), whenAborted(stop)]));
+  stop.throwIfAborted();
+  if (noQuota) Object.assign(environment, QUOTA_LEFT_TO_OBP);
+  const config = watcher.load();
 
   const sample = namedObp === undefined ? await new SampleObp().start() : undefined;
   if (sample) started.push(() => sample.stop());
   const obpUrl = namedObp ?? sample?.url ?? "";
   const settings = {
-    ...withFreePorts(config),
+    ...(await withFreePorts(config, options.port)),
     "obp.url": obpUrl,
     ...NO_TLS,
     ...(sample && fillShowcase(sample.directory)),
   };
   print(...describe(settings, sample !== undefined));
+  if (noQuota) {
+    print(
+      "",
+      `${noQuota.reason}.`,
+      "So the quota is left to OBP, and the limiter runs its penalties, self-service limits and login limits.",
+      `To have it keep the quota too, ${noQuota.remedy}. Then start this again.`,
+      "",
+    );
+  }
 
   const log = createLog(config.given.has("log.level") ? settings["log.level"] : "warn");
   const server = await startServer({ ...config, settings }, watcher, log);
@@ -97,9 +122,7 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
 }
 
 function obpNamed(options: UpOptions, settings: Settings): string | undefined {
-  const { data, error } = origin.optional().safeParse(options.obp);
-  if (error) throw new InputError(error.issues.map(({ message }) => ({ where: "--obp", message })));
-  const url = data ?? settings["obp.url"];
+  const url = obpUrlIn(options.obp, settings);
   const faults = [...(url === undefined ? [] : faultsInSyncCredential(settings)), ...faultsInOperatorAccess(settings)];
   // The mirror deletes what OBP does not list, and the sample lists none of a real OBP's records.
   if (url === undefined && syncCredentialOf(settings) !== undefined) {
@@ -110,9 +133,43 @@ function obpNamed(options: UpOptions, settings: Settings): string | undefined {
   return url;
 }
 
-function withFreePorts({ settings, given }: Config): Settings {
+/** Why the limiter cannot keep the quota before this OBP. Undefined if it can, or if OBP does not answer. */
+async function whyNoQuota(url: string, { settings, given }: Config): Promise<ObpCannotName | undefined> {
+  if (!settings.use_consumer_limits || settings.mode === "off") return undefined;
+  const credential = syncCredentialOf(settings);
+  const asksForQuota = [...given.keys()].some((name) => /^(use_consumer_limits$|rate_limiting_per_)/.test(name));
+  return withObp(url, settings, async (obp, generation) => {
+    const { name, namingScope } = await generation.detect();
+    if (credential !== undefined) await generation.requirePrepared(new SyncSession(credential, obp, Date.now));
+    if (credential !== undefined || namingScope === undefined || asksForQuota) return undefined;
+    return new ObpCannotName(
+      `${url} is of generation ${name}, and with no obp.sync credential it cannot be seen whether it is prepared`,
+      "run `obp-limiter obp prepare`, and set obp.sync.username, obp.sync.password and obp.sync.consumer_key",
+    );
+  }).catch((error: unknown) => (error instanceof ObpCannotName ? error : undefined));
+}
+
+/** The console has the same port at each start, unless that is taken, so that a bookmark or an open page keeps working. */
+async function withFreePorts({ settings, given }: Config, envoysPort: number): Promise<Settings> {
+  const usual = envoysPort + CONSOLE_PORT_OFFSET;
+  const consolePort = envoysPort !== 0 && (await isFree(usual)) ? usual : 0;
   const unset = SETTING_NAMES.filter((name) => name.endsWith(".listen") && !given.has(name));
-  return { ...settings, ...Object.fromEntries(unset.map((name) => [name, { host: "127.0.0.1", port: 0 }])) };
+  const addresses = unset.map((name) => [
+    name,
+    { host: "127.0.0.1", port: name === "operator.listen" ? consolePort : 0 },
+  ]);
+  return { ...settings, ...Object.fromEntries(addresses) };
+}
+
+async function isFree(port: number): Promise<boolean> {
+  try {
+    const server = createServer().listen(port, "127.0.0.1");
+    await once(server, "listening");
+    await once(server.close(), "close");
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 function describe(settings: Settings, isSample: boolean): string[] {
@@ -121,6 +178,8 @@ function describe(settings: Settings, isSample: boolean): string[] {
     `OBP: ${isSample ? "a sample, at " : ""}${settings["obp.url"]}`,
     `Counters: ${settings["redis.url"] ? "in Redis" : "embedded, since there is no redis.url"}`,
     `Records: ${settings["mongodb.url"] ? "in MongoDB" : "embedded, since there is no mongodb.url"}`,
-    `Mirror of OBP's records: ${syncCredentialOf(settings) ? "on" : `off (${noMirror}), so they are not enforced`}`,
+    settings.use_consumer_limits
+      ? `Mirror of OBP's records: ${syncCredentialOf(settings) ? "on" : `off (${noMirror}), so they are not enforced`}`
+      : "Quota: left to OBP",
   ];
 }

@@ -3,6 +3,7 @@
 import type { Logger } from "pino";
 import { SECOND } from "../policy/periods.js";
 import type { ObpClient } from "./obp-client.js";
+import type { SyncSession } from "./sync-session.js";
 
 export interface Generation {
   readonly name: "v6" | "v7";
@@ -19,6 +20,12 @@ export interface Generation {
   /** Whether a 0 in a record means no limit. Otherwise it blocks. */
   readonly zeroIsUnlimited: boolean;
   readonly acceptsOAuth1: boolean;
+  /** Whether it has penalties, self-service limits and login limits of its own, besides the quota. */
+  readonly hasAllLimiters: boolean;
+  /** Whether its counters include the periods that have no limit. */
+  readonly countsEveryPeriod: boolean;
+  /** The functions that the limiter calls all day, by their names in rate_limiting.exclude_endpoints. */
+  readonly functionsToExclude: readonly string[];
 }
 
 export const V7: Generation = {
@@ -31,6 +38,9 @@ export const V7: Generation = {
   hasRecordsFeed: true,
   zeroIsUnlimited: false,
   acceptsOAuth1: false,
+  hasAllLimiters: true,
+  countsEveryPeriod: true,
+  functionsToExclude: ["getCurrentConsumerIdentity", "getConsumerRateLimits", "getCallsLimit"],
 };
 
 export const V6: Generation = {
@@ -44,6 +54,9 @@ export const V6: Generation = {
   hasRecordsFeed: false,
   zeroIsUnlimited: true,
   acceptsOAuth1: true,
+  hasAllLimiters: false,
+  countsEveryPeriod: false,
+  functionsToExclude: ["getCurrentConsumer", "getConsumers", "getCallsLimit"],
 };
 
 export const GENERATIONS: readonly Generation[] = [V7, V6];
@@ -51,13 +64,39 @@ export const GENERATIONS: readonly Generation[] = [V7, V6];
 const PROBE = { method: "GET", headers: [], timeoutMs: 10 * SECOND.ms, maxBytes: 128 * 1024 };
 const RECHECK_MS = 10 * SECOND.ms;
 
-export class ObpTooOld extends Error {
+const LEAVE_THE_QUOTA =
+  "set use_consumer_limits: false, which leaves the quota to OBP and runs the other three limiters";
+
+/** This OBP cannot say who is calling, so the limiter cannot keep its quota. */
+export class ObpCannotName extends Error {
+  constructor(
+    readonly reason: string,
+    /** What would mend it. */
+    readonly remedy: string,
+  ) {
+    super(`${reason}. You can ${remedy}; or ${LEAVE_THE_QUOTA}`);
+  }
+
+  get choices(): string {
+    return `${this.remedy}; or ${LEAVE_THE_QUOTA}`;
+  }
+}
+
+export class ObpTooOld extends ObpCannotName {
   constructor(obp: ObpClient) {
     const [newest, older] = GENERATIONS.map(({ identityPath }) => obp.apiPath(identityPath));
     super(
-      `${obp.origin} answers 404 to GET ${newest} and to GET ${older}, so it cannot say who is calling. ` +
-        "Check obp.url and apiPathZero; or upgrade OBP, and keep v6.0.0 enabled; or set use_consumer_limits: false, " +
-        "which leaves the quota to OBP and runs the other three limiters",
+      `${obp.origin} answers 404 to GET ${newest} and to GET ${older}, so it cannot say who is calling`,
+      "check obp.url and apiPathZero; or upgrade OBP, and keep v6.0.0 enabled",
+    );
+  }
+}
+
+export class ObpNotPrepared extends ObpCannotName {
+  constructor(obp: ObpClient) {
+    super(
+      `${obp.origin} is of generation ${V6.name} and is not prepared, so it does not say who is calling`,
+      "run `obp-limiter obp prepare` and set allow_entitlements_or_scopes=true on OBP; or upgrade OBP",
     );
   }
 }
@@ -77,9 +116,21 @@ export class ObpGeneration {
   /** Does not wait for OBP once it has answered. */
   async get(): Promise<Generation> {
     if (this.current === undefined) return this.detect();
-    // Going back from the newest shows itself, as a 404.
-    if (this.current !== V7 && performance.now() >= this.checkedAt + RECHECK_MS) this.detect().catch(() => undefined);
+    this.recheck();
     return this.current;
+  }
+
+  /** Asks in the background, unless it has just asked. Going back from the newest shows itself, as a 404. */
+  recheck(): void {
+    if (this.current !== V7 && performance.now() >= this.checkedAt + RECHECK_MS) this.detect().catch(() => undefined);
+  }
+
+  /** Rejects with ObpNotPrepared when OBP will not name even the limiter's own Consumer. */
+  async requirePrepared(session: SyncSession): Promise<void> {
+    const { identityPath, namingScope } = await this.get();
+    if (namingScope === undefined) return;
+    const { status, body } = await session.get(identityPath);
+    if (status === 403 && body.includes(namingScope)) throw new ObpNotPrepared(this.obp);
   }
 
   /** Asks OBP now. Single-flight. Rejects with the cause when OBP is down or too old. */

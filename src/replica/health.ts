@@ -1,3 +1,4 @@
+import type { Logger } from "pino";
 import { repeat } from "../base/loops.js";
 import type { Outage } from "../base/outage.js";
 import type { ObpGeneration } from "../obp/generations.js";
@@ -30,11 +31,16 @@ export class Health {
   constructor(
     private readonly config: ActiveConfig,
     readonly connections: Connections,
+    log: Logger,
     stop: AbortSignal,
   ) {
-    const { identityEndpoint } = connections;
-    this.probe = new IdentityProbe(identityEndpoint);
-    const probe = async (): Promise<void> => (this.needsObp() ? this.probe.run() : undefined);
+    const { identityEndpoint, generation, records } = connections;
+    this.probe = new IdentityProbe(identityEndpoint, records.session, log);
+    const probe = async (): Promise<void> => {
+      // Without this, only a look-up would notice an upgrade.
+      if (config.rules.mode !== "off") generation.recheck();
+      if (this.needsObp() && !this.hasBeenReady) await this.probe.run();
+    };
     void repeat(SECOND.ms, stop, probe, (error) => identityEndpoint.outage.began(error));
   }
 
@@ -45,7 +51,7 @@ export class Health {
     const reasons = [
       // A rollout must not replace replicas that limit with ones that cannot.
       this.config.rules.mode === "off" ? undefined : redis?.settingsError,
-      ...(this.needsObp() ? [this.probe.waitingFor, records.waitingFor()] : []),
+      this.needsObp() ? (this.probe.waitingFor() ?? records.waitingFor()) : undefined,
     ].filter((reason) => reason !== undefined);
     this.hasBeenReady = reasons.length === 0;
     return reasons;

@@ -6,11 +6,13 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
+import { SampleObp } from "../../src/demo/sample-obp/sample-obp.js";
 import { newCertificate } from "../harness/certificates.js";
 import { send, times } from "../harness/http.js";
 import { ROOT, runCli, startCli } from "../harness/limiter.js";
 import { Child, scratchFolder } from "../harness/processes.js";
 import { BANKS } from "../harness/stack.js";
+import { forThisTest } from "../harness/use-stack.js";
 
 const run = promisify(execFile);
 const READY = /^ready http:\/\/127\.0\.0\.1:(\d+)$/m;
@@ -19,6 +21,18 @@ const INSTALL_MS = 240_000;
 async function portWhenReady(up, timeoutMs) {
   onTestFinished(() => up.stop("SIGTERM"));
   return Number((await up.printed(READY, timeoutMs))[1]);
+}
+
+/** Below the range from which the system hands out ports, so that no other test takes it meanwhile. */
+async function portWithRoomAbove() {
+  const isFree = (port) =>
+    new Promise((resolve) => {
+      const server = createServer().on("error", () => resolve(false));
+      server.listen(port, "127.0.0.1", () => server.close(() => resolve(true)));
+    });
+  let port = 20_000 + (process.pid % 4000);
+  while (!(await isFree(port)) || !(await isFree(port + 2))) port++;
+  return port;
 }
 
 /** What a newcomer does: pastes the first printed curl line until it is refused, then stops the program. */
@@ -82,6 +96,28 @@ test("up --obp fronts an OBP that has TLS and a name, and says that there is no 
   });
   expect(await send(await portWhenReady(up), BANKS)).toMatchObject({ status: 200, body: "served", limit: 1000 });
   expect(up.stdout).toContain("Mirror of OBP's records: off (no obp.sync credential)");
+});
+
+test("up leaves the quota to an OBP that is not prepared, says so once, and has its console on a known port", async () => {
+  const obp = await forThisTest(new SampleObp()).start();
+  const { directory } = obp;
+  obp.generation = "v6";
+  directory.limitersOn.consumer = true;
+  const user = directory.addUser("user");
+  const consumer = directory.addConsumer("app");
+  directory.addRecord("app", { minute: 5 });
+  const env = {
+    LIMITER_OBP_SYNC_USERNAME: user.name,
+    LIMITER_OBP_SYNC_PASSWORD: user.password,
+    LIMITER_OBP_SYNC_CONSUMER_KEY: directory.addConsumer("sync").key,
+  };
+  const up = startCli(["up", "--port", `${await portWithRoomAbove()}`, "--obp", obp.url], { env });
+  const port = await portWhenReady(up);
+  expect(up.stdout.match(/not prepared/g)).toHaveLength(1);
+  expect(up.stdout).toMatch(/the quota is left to OBP.*\n.*obp-limiter obp prepare/);
+  expect(up.stdout).toContain(`Console: http://127.0.0.1:${port + 2}/`);
+  const headers = { DirectLogin: `token=${directory.addToken({ consumer, user })}` };
+  expect(await send(port, BANKS, { headers })).toMatchObject({ status: 200, limit: 5, remaining: 4 });
 });
 
 test("up says so when its port is taken", async () => {

@@ -10,7 +10,9 @@ import { limitField } from "../../stores/records/stored-record.js";
 import { type Exchange, report, withJson } from "./exchange.js";
 
 /** Finds the limits and the counters by their shape, in the answer itself or in any of its fields. */
-export async function withOurFigures(answer: ObpResponse, { consumers, named }: Exchange): Promise<ObpResponse> {
+export async function withOurFigures(answer: ObpResponse, exchange: Exchange): Promise<ObpResponse> {
+  if (!keepsQuota(exchange)) return answer;
+  const { consumers, named } = exchange;
   const json = jsonOf(answer);
   const consumerId = named.consumer ?? stringField(json, "consumer_id") ?? "";
   for (const part of [json, ...Object.values(json)].filter(isMapping)) {
@@ -29,11 +31,19 @@ export async function withOurFigures(answer: ObpResponse, { consumers, named }: 
 
 export const consumerView = report(withOurFigures);
 
-export const legacyCallLimits = report(async (answer, { consumers, named: { consumer = "" } }) => {
+export const legacyCallLimits = report(async (answer, exchange) => {
+  if (!keepsQuota(exchange)) return answer;
+  const { consumers, named } = exchange;
+  const { consumer = "" } = named;
   const { limits } = consumers.activeLimits(consumer);
   const current_state = counters(await consumers.usages(consumer), false);
   return withJson(answer, { ...jsonOf(answer), ...limitsAsText(limits), current_state });
 });
+
+/** When the quota is left to OBP, its own figures are the true ones. */
+export function keepsQuota({ config }: Exchange): boolean {
+  return config.rules.consumer.enabled;
+}
 
 /** As they are on a record. */
 export function limitsAsText(limits: Limits): Mapping {

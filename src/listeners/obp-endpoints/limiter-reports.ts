@@ -5,17 +5,20 @@ import { jsonOf } from "../../obp/obp-client.js";
 import { PERIODS } from "../../policy/periods.js";
 import type { Rules } from "../../policy/pipeline.js";
 import { failureOf } from "../../replica/health.js";
+import { keepsQuota } from "./consumer-views.js";
 import { report, withJson } from "./exchange.js";
 
-export const limitingInfo = report(async (answer, { config, health }) => {
-  const { enabled } = config.rules.consumer;
-  const service_available = failureOf(health.parts().Redis) === undefined;
-  return withJson(answer, { ...jsonOf(answer), enabled, service_available, is_active: enabled && service_available });
+export const limitingInfo = report(async (answer, exchange) => {
+  if (!keepsQuota(exchange)) return answer;
+  const service_available = failureOf(exchange.health.parts().Redis) === undefined;
+  return withJson(answer, { ...jsonOf(answer), enabled: true, service_available, is_active: service_available });
 });
 
-export const limiterConfig = report(async (answer, { config }) => {
+export const limiterConfig = report(async (answer, exchange) => {
+  const { config } = exchange;
   const json = jsonOf(answer);
   const ours = limitersOf(config.rules, config.settings["self_service.rate_limit.mode"]);
+  if (!keepsQuota(exchange)) ours.delete("consumer");
   for (const limiter of mappingsIn(json.rate_limiters)) {
     const own = ours.get(String(limiter.name));
     if (own === undefined) continue;

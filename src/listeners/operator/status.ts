@@ -18,6 +18,7 @@ export function statusOf(
     version: PACKAGE.version,
     mode: config.settings.mode,
     settingsVersion: config.version(),
+    obpGeneration: health.connections.generation.current?.name,
     waitingFor: health.waitingFor(),
     parts: Object.entries(health.parts()).map(([name, outage]) => part(name, outage)),
     lastMirror: mirroredAt === undefined ? undefined : iso(mirroredAt),

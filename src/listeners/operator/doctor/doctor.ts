@@ -10,16 +10,18 @@ import { checkAnswers, mongoIndexes, redisEviction } from "./own-checks.js";
 const TIMEOUT_MS = 20_000;
 
 /** Checks a deployment from inside a replica, which has the credentials and the view of the network that matter. */
-export function diagnose(
+export async function diagnose(
   health: Health,
   config: ActiveConfig,
   check: ListenAddress,
 ): Promise<(Finding & { check: string })[]> {
   const { connections } = health;
+  // The checks depend on OBP's generation. If that cannot be found, the first of them says why.
+  await connections.generation.detect().catch(() => undefined);
   const reachObp = "check obp.url, and that OBP is running";
   const checks: [name: string, run: () => Promise<Finding>, fixIfItFails: string][] = [
-    ["OBP's identity endpoint", () => identityEndpoint(connections), reachObp],
-    ["The sync credential", () => syncRole(connections), `check the obp.sync credential; ${reachObp}`],
+    ["OBP's identity endpoint", () => identityEndpoint(connections, config), reachObp],
+    ["The sync credential", () => syncRole(connections, config), `check the obp.sync credential; ${reachObp}`],
     ["OBP's own limiters", () => obpsLimiters(connections, config), reachObp],
     ["OBP's self-service scopes", () => selfServiceScopes(connections, config), reachObp],
     ["Check", () => checkAnswers(health, config, check), "check grpc.listen"],
