@@ -46,17 +46,24 @@ export function recordEndpoints(directory: Directory): Endpoint[] {
       requireIntegers(fields, new ObpError(400, "OBP-50000: Unknown Error."));
       return [201, { ...save(consumer, fields), consumer_id: undefined }];
     }),
-    // An unknown record still succeeds, and the record is not checked against the Consumer.
+    // On v7 an unknown record still succeeds, and the record is not checked against the Consumer.
     guarded(6, `PUT ${CONSUMER}/consumer/rate-limits/{record}`, "CanUpdateRateLimits", (context) => {
       const fields = recordFields(context, "The Json body should be the CallLimitPostJsonV400");
       const consumer = namedConsumer(directory, context.named.consumer);
       requireIntegers(fields, new ObpError(500, "OBP-50000: Unknown Error."));
       const old = records.get(context.named.record ?? "");
+      if (old === undefined && directory.generation === "v6")
+        throw new ObpError(400, "OBP-30023: Cannot update Consumer ");
       if (old !== undefined) save(consumer, fields, old);
       return [200, idleLimits()];
     }),
     guarded(6, `DELETE ${CONSUMER}/consumer/rate-limits/{record}`, "CanDeleteRateLimits", ({ named }) => {
       namedConsumer(directory, named.consumer);
+      if (directory.generation === "v6") {
+        const owner = records.get(named.record ?? "")?.consumer_id;
+        if (owner !== named.consumer)
+          throw new ObpError(owner ? 400 : 404, "OBP-50005: An unspecified or internal error occurred.");
+      }
       records.delete(named.record ?? "");
       return [204];
     }),

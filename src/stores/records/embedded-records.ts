@@ -1,14 +1,21 @@
 import pLimit from "p-limit";
-import type { RecordStore } from "./record-store.js";
+import { keyFor } from "./record-documents.js";
+import type { ApplyPoll, FetchOrder, Poll, RecordStore, ZeroState } from "./record-store.js";
 import type { Change, RecordView } from "./record-view.js";
-import type { StoredRecord } from "./stored-record.js";
 
-/** Without MongoDB, the view itself holds the mirror. */
-export class EmbeddedRecords implements RecordStore {
+/** Without MongoDB, or while it is down, the view itself holds the mirror. */
+export class EmbeddedRecords implements RecordStore, FetchOrder {
+  readonly order: FetchOrder = this;
+  readonly isBehind = false;
+  readonly keyFor = keyFor;
   mirroredAt: number | undefined;
   private fetches = 0;
-  private fetchedAt = Number.NEGATIVE_INFINITY;
+  private polledAt = Number.NEGATIVE_INFINITY;
+  private restUntil = Number.NEGATIVE_INFINITY;
   private applied = 0;
+  /** The number of each Consumer's last fetch, until a later poll is applied. */
+  private readonly fetched = new Map<string, number>();
+  private zeros: ZeroState | undefined;
   private readonly lock = pLimit(1);
 
   constructor(
@@ -18,27 +25,47 @@ export class EmbeddedRecords implements RecordStore {
 
   async refresh(): Promise<void> {}
 
-  keyFor({ id }: Pick<StoredRecord, "id">): string {
-    return id;
-  }
-
   write(changes: readonly Change[]): Promise<void> {
     return this.view.apply(changes);
   }
 
-  async takeFetchNumber(intervalMs: number): Promise<number | undefined> {
-    if (this.now() < this.fetchedAt + intervalMs) return undefined;
-    this.fetchedAt = this.now();
-    return ++this.fetches;
+  async pollIfDue(intervalMs: number, poll: Poll): Promise<boolean> {
+    if (this.now() < Math.max(this.polledAt + intervalMs, this.restUntil)) return false;
+    this.polledAt = this.now();
+    this.restUntil = Number.POSITIVE_INFINITY;
+    try {
+      await poll.run(++this.fetches);
+    } finally {
+      this.restUntil = this.now() + poll.restMs();
+    }
+    return true;
   }
 
-  applyFetch(number: number, apply: () => Promise<void>): Promise<void> {
+  applyPoll(number: number, apply: ApplyPoll): Promise<void> {
     return this.lock(async () => {
       if (number <= this.applied) return;
       this.applied = number;
-      await apply();
+      for (const [consumerId, last] of this.fetched) if (last < number) this.fetched.delete(consumerId);
+      this.zeros = await apply(new Set(this.fetched.keys()), this.zeros);
       this.mirroredAt = this.now();
     });
+  }
+
+  async takeNumber(): Promise<number> {
+    return ++this.fetches;
+  }
+
+  applyConsumer(number: number, consumerId: string, apply: () => Promise<void>): Promise<boolean> {
+    return this.lock(async () => {
+      if (number < (this.fetched.get(consumerId) ?? this.applied)) return false;
+      this.fetched.set(consumerId, number);
+      await apply();
+      return true;
+    });
+  }
+
+  async zeroState(): Promise<ZeroState | undefined> {
+    return this.zeros;
   }
 
   async close(): Promise<void> {}

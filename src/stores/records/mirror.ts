@@ -1,99 +1,150 @@
-import { stringField } from "../../base/json.js";
-import { forEachInSlices } from "../../base/slices.js";
-import { FEED_PATH, fetchFeed } from "../../obp/records-feed.js";
-import type { SyncSession } from "../../obp/sync-session.js";
-import { SECOND } from "../../policy/periods.js";
-import type { RecordStore } from "./record-store.js";
+import pLimit from "p-limit";
+import type { Logger } from "pino";
+import { MINUTE, SECOND } from "../../policy/periods.js";
+import { blockedByZero, planMirror } from "./mirror-plan.js";
+import type { ObpRecords, Polled } from "./obp-records.js";
+import type { RecordStore, ZeroState } from "./record-store.js";
 import type { Change } from "./record-view.js";
-import type { RecordWriter } from "./record-writer.js";
-import type { Document, StoredRecord } from "./stored-record.js";
-import { readRecord, recordId, sameRecord, UnreadableRecord } from "./stored-record.js";
 
-/** How soon to try again when no replica is ready for want of a mirror, or OBP is known to have a change. */
+/** How soon to try again when no replica is ready for want of a mirror, or the store is known to lack a change. */
 const RETRY_MS = 2 * SECOND.ms;
+/** After a poll OBP is left alone for this many times as long as it took. */
+export const REST_PER_POLL = 9;
+/** A poll that timed out says little of what the next will cost. */
+const MAX_REST_AFTER_FAILURE_MS = MINUTE.ms;
+/** How many Consumers one replica fetches at once after writes, and how many may wait. The next poll has the rest. */
+const FETCHES_AT_ONCE = 2;
+const MAX_WAITING = 1000;
+/** Keeps the state document, and the line in the log, small. */
+const MAX_NAMED = 1000;
 
-/** All of OBP's records by id. Undefined marks one that could not be read, whose last copy stays in force. */
-type Feed = Map<string, StoredRecord | undefined>;
+export interface MirrorParts {
+  readonly obp: Pick<ObpRecords, "all" | "of"> & { readonly session: { open(): Promise<unknown> } };
+  readonly store: RecordStore;
+  write(changes: readonly Change[]): Promise<void>;
+  readonly restPerPoll: number;
+  readonly log: Pick<Logger, "info" | "warn">;
+  now(): number;
+}
 
 /** Copies the records that OBP owns into the store. It never touches a local one. */
 export class Mirror {
-  /** How many changes OBP is known to have made, and how many of them a mirror has covered. */
+  /** How many changes OBP has made to Consumers that it did not name, and how many of them a poll has covered. */
   private known = 0;
   private covered = 0;
-  private running: Promise<unknown> = Promise.resolve();
-  private next: Promise<boolean> | undefined;
-  private last: { readonly digest: string; readonly feed: Feed } | undefined;
+  private readonly fetches = pLimit(FETCHES_AT_ONCE);
+  /** Fetches that have not yet begun, so that they will see any change made by now. */
+  private readonly waiting = new Map<string, Promise<void>>();
+  /** The Consumers whose last fetch failed, the longest ago first. */
+  private readonly failed = new Set<string>();
+  private retryAt = Number.NEGATIVE_INFINITY;
 
-  constructor(
-    private readonly session: SyncSession,
-    private readonly store: RecordStore,
-    private readonly writer: RecordWriter,
-    private readonly onUnreadable: (id: string, reason: string) => void,
-  ) {}
+  constructor(private readonly parts: MirrorParts) {}
 
-  /** Mirrors unless some replica has begun to in the last `intervalMs`, and says whether it did. */
-  poll(intervalMs: number): Promise<boolean> {
-    const overdue = this.store.mirroredAt === undefined || this.covered < this.known;
-    return this.run(overdue ? Math.min(intervalMs, RETRY_MS) : intervalMs);
+  get hasPolled(): boolean {
+    return this.parts.store.mirroredAt !== undefined;
   }
 
-  /** For a change that OBP has just made. Changes that come during one fetch share the next. */
-  async catchUp(): Promise<void> {
-    this.known++;
-    this.next ??= this.running.then(() => {
-      this.next = undefined;
-      return this.run(Number.NEGATIVE_INFINITY);
-    });
-    this.running = this.next.catch(() => undefined);
-    await this.next;
+  get hasFailedFetches(): boolean {
+    return this.failed.size > 0;
   }
 
-  private async run(intervalMs: number): Promise<boolean> {
+  /** Mirrors every record if that is due, and says whether it did. */
+  async poll(intervalMs: number): Promise<boolean> {
+    const { obp, store, restPerPoll, log, now } = this.parts;
     const { known } = this;
-    // First, so that a replica with a bad credential does not claim a fetch that one with a good credential would make.
-    await this.session.open();
-    const number = await this.store.takeFetchNumber(intervalMs);
-    if (number === undefined) return false;
-    const feed = await this.fetch();
-    await this.store.applyFetch(number, async () => this.writer.write(await this.plan(feed), { by: "OBP" }));
-    this.covered = Math.max(this.covered, known);
+    const isOverdue = store.mirroredAt === undefined || store.isBehind || this.covered < known;
+    // First, so that a replica with a bad credential does not claim a poll that one with a good credential would make.
+    await obp.session.open();
+    let restMs = 0;
+    const run = async (number: number): Promise<void> => {
+      const startedAt = now();
+      const failedBefore = [...this.failed];
+      const polled = await obp.all().catch((error: unknown) => {
+        restMs = Math.min((now() - startedAt) * restPerPoll, MAX_REST_AFTER_FAILURE_MS);
+        throw error;
+      });
+      const tookMs = now() - startedAt;
+      restMs = tookMs * restPerPoll;
+      await store.order.applyPoll(number, (overtaken, last) => this.apply(polled, overtaken, last));
+      this.covered = known;
+      for (const consumerId of failedBefore) this.failed.delete(consumerId);
+      for (const consumerId of polled.failed) this.failed.add(consumerId);
+      if (restMs > Math.max(intervalMs, MINUTE.ms / 2)) {
+        const [took, rest] = [tookMs, restMs].map((ms) => Math.round(ms / SECOND.ms));
+        log.info({ event: "mirror_spaced" }, `reading OBP's records took ${took} s, so the next poll is in ${rest} s`);
+      }
+    };
+    return store.order.pollIfDue(isOverdue ? Math.min(intervalMs, RETRY_MS) : intervalMs, {
+      run,
+      restMs: () => restMs,
+    });
+  }
+
+  /** For a change to a Consumer that OBP does not name. It never cuts OBP's rest short. Tells when it is mirrored. */
+  pollSoon(): () => boolean {
+    const change = ++this.known;
+    return () => this.covered >= change;
+  }
+
+  /** For a change that OBP has just made to this Consumer's records. Changes that come together share a fetch. */
+  async catchUp(consumerId: string): Promise<void> {
+    if (!this.waiting.has(consumerId) && this.waiting.size < MAX_WAITING) {
+      const fetch = (): Promise<void> => {
+        this.waiting.delete(consumerId);
+        return this.fetch(consumerId);
+      };
+      this.waiting.set(consumerId, this.fetches(fetch));
+    }
+    await this.waiting.get(consumerId);
+  }
+
+  /** Tries the failed fetches again, until one fails. Says whether it mended them all. */
+  async retry(): Promise<boolean> {
+    if (this.failed.size === 0 || this.parts.now() < this.retryAt) return false;
+    try {
+      for (const consumerId of [...this.failed]) await this.catchUp(consumerId);
+    } finally {
+      this.retryAt = this.parts.now() + RETRY_MS;
+    }
     return true;
   }
 
-  private async fetch(): Promise<Feed> {
-    const { digest, items } = await fetchFeed(this.session);
-    if (digest === this.last?.digest) return this.last.feed;
-    const feed: Feed = new Map();
-    await forEachInSlices(items(), (item) => {
-      // Our own, should obp.url lead through Envoy.
-      if (stringField(item, "source") === "local") return;
-      const document: Document = Object.assign({}, item, { source: "obp" });
-      const id = recordId(document);
-      if (id === undefined) throw new Error(`GET ${FEED_PATH} gave a record with no rate_limiting_id`);
-      const record = readRecord(document);
-      if (record instanceof UnreadableRecord) this.onUnreadable(id, record.message);
-      feed.set(id, record instanceof UnreadableRecord ? undefined : record);
-    });
-    this.last = { digest, feed };
-    return feed;
+  private async fetch(consumerId: string): Promise<void> {
+    const { obp, store, write } = this.parts;
+    const { view, order } = store;
+    try {
+      // A poll that overtakes this fetch may have missed the Consumer, so it is then made again.
+      for (let isApplied = false; !isApplied; ) {
+        const number = await order.takeNumber();
+        const fetched = await obp.of(consumerId);
+        const apply = async (): Promise<void> => write(await planMirror(view, view.held(consumerId), fetched));
+        isApplied = await order.applyConsumer(number, consumerId, apply);
+      }
+      this.failed.delete(consumerId);
+    } catch (error) {
+      this.failed.delete(consumerId);
+      if (this.failed.size < MAX_WAITING) this.failed.add(consumerId);
+      throw error;
+    }
   }
 
-  private async plan(feed: Feed): Promise<Change[]> {
-    const { stored } = this.store.view;
-    const changes: Change[] = [];
-    await forEachInSlices(feed.values(), (after) => {
-      if (after === undefined) return;
-      const key = this.store.keyFor(after);
-      const before = stored.get(key);
-      // The feed is kept until it changes, so it takes the view's copy and lets its own go.
-      if (sameRecord(after, before)) feed.set(after.id, before);
-      else changes.push({ key, before, after });
-    });
-    await forEachInSlices(stored, ([key, before]) => {
-      if (before.source !== "obp") return;
-      const replaced = feed.get(before.id) !== undefined && key !== this.store.keyFor(before);
-      if (replaced || !feed.has(before.id)) changes.push({ key, before, after: undefined });
-    });
-    return changes;
+  private async apply(polled: Polled, overtaken: ReadonlySet<string>, last: ZeroState | undefined): Promise<ZeroState> {
+    const { store, write, log, now } = this.parts;
+    const { view } = store;
+    await write(await planMirror(view, view, polled, overtaken));
+
+    const { zeroIsUnlimited } = polled.generation;
+    const isUpgraded = last?.zeroIsUnlimited === true && !zeroIsUnlimited;
+    const suspects = isUpgraded ? view : (last?.blockedByUpgrade ?? []).flatMap((id) => view.held(id));
+    const blocked = await blockedByZero(view, suspects, now());
+    const blockedByUpgrade = blocked.slice(0, MAX_NAMED);
+    if (isUpgraded && blocked.length > 0) {
+      log.warn(
+        { event: "zero_now_blocks", consumers: blockedByUpgrade, count: blocked.length },
+        "OBP was upgraded, so a 0 in a record now blocks these Consumers. To mean no limit, change it to -1 in OBP",
+      );
+    }
+    return { zeroIsUnlimited, blockedByUpgrade };
   }
 }

@@ -14,25 +14,48 @@ export interface StateDocument {
   /** How many documents the limiter has changed, and the `_id`s of the last of them. */
   revision?: number;
   recent?: DocumentId[];
-  /** The number of the last fetch from OBP that began, and of the last that was applied. */
+  /** The number of the last fetch from OBP that began, whether a poll or for one Consumer. */
   fetch_number?: number;
-  applied_number?: number;
+  /** The last poll that began, and when. */
+  poll_number?: number;
   fetched_at?: Date;
+  /** No poll begins before this. It is held while one runs, and then set by what that one cost. */
+  rest_until?: Date;
   /** Held while a fetch is being written, since a standalone server has no transactions. */
+  applying_number?: number;
   applying_until?: Date;
+  /** The last poll that began to be written. */
+  applied_number?: number;
+  /** The last poll that was written whole, when, and whether OBP had any records. */
+  mirrored_number?: number;
   mirrored_at?: Date;
+  mirrored_any?: boolean;
+  zero_is_unlimited?: boolean;
+  blocked_by_upgrade?: string[];
 }
 
-export const STATE_ID = "rate_limits";
+/** The last fetch of one Consumer's records, until a later poll is applied. `_id` is the Consumer's id. */
+export interface FetchedDocument {
+  _id: string;
+  number: number;
+}
+
+const STATE_ID = "rate_limits";
+export const THE_STATE = { _id: STATE_ID } as const;
 export const RECENT_CHANGES_KEPT = 1000;
 
 export interface Collections {
   readonly records: Collection<RecordDocument>;
   readonly state: Collection<StateDocument>;
+  readonly fetched: Collection<FetchedDocument>;
 }
 
 export function collectionsOf(db: Db): Collections {
-  return { records: db.collection("rate_limits"), state: db.collection("rate_limits_state") };
+  return {
+    records: db.collection("rate_limits"),
+    state: db.collection("rate_limits_state"),
+    fetched: db.collection("rate_limits_fetched"),
+  };
 }
 
 /** Text that keeps the `_id`'s type, so that the view can be keyed by it. */
@@ -41,5 +64,5 @@ export function keyOf(id: DocumentId): string {
 }
 
 export function idOf(key: string): DocumentId {
-  return BSON.EJSON.parse(key, { relaxed: false });
+  return key.startsWith('"') ? JSON.parse(key) : BSON.EJSON.parse(key, { relaxed: false });
 }

@@ -7,20 +7,29 @@ import {
   keyOf,
   RECENT_CHANGES_KEPT,
   type RecordDocument,
-  STATE_ID,
+  type StateDocument,
+  THE_STATE,
 } from "./mongo-collections.js";
+import { decode } from "./mongo-documents.js";
 import type { Change, RecordView } from "./record-view.js";
-import { readRecord, recordId, type StoredRecord, sameRecord, UnreadableRecord } from "./stored-record.js";
+import { SCALAR_FIELDS, type StoredRecord, sameRecord, UnreadableRecord } from "./stored-record.js";
+import type { UnsavedRecords } from "./unsaved-records.js";
 
 /** How often a server with no change streams is checked for other writers' changes. */
 const CHECK_MS = 4 * SECOND.ms;
 /** Small enough that reading one batch does not hold up Check. */
 const BATCH_SIZE = 250;
 
+/** MongoDB's hash drops a number's fraction, so a number that can have one is hashed as text too. */
+const AS_TEXT = SCALAR_FIELDS.map((field) => ({
+  $cond: [{ $in: [{ $type: `$${field}` }, ["double", "decimal"]] }, { $toString: `$${field}` }, null],
+}));
+const HASH = { $toHashedIndexKey: { document: "$$ROOT", numbers: AS_TEXT } };
+
 /** Worked out by the server, so that an unchanged collection is not sent again. The modulus keeps the sum exact. */
 const FINGERPRINT = [
   {
-    $group: { _id: null, sum: { $sum: { $mod: [{ $toHashedIndexKey: "$$ROOT" }, 2 ** 31 - 1] } }, count: { $sum: 1 } },
+    $group: { _id: null, sum: { $sum: { $mod: [HASH, 2 ** 31 - 1] } }, count: { $sum: 1 } },
   },
 ];
 
@@ -28,6 +37,8 @@ export interface FollowerEvents {
   unreadable(id: string, reason: string): void;
   /** Not told of the first load. */
   changed(changes: readonly Change[]): void;
+  /** MongoDB lacks this many of the view's records, or has older copies. */
+  behind(count: number): void;
 }
 
 /**
@@ -43,22 +54,34 @@ export class MongoFollower {
   private stream: ChangeStream<RecordDocument> | undefined;
   private changed: DocumentId[] = [];
   private reloadDue = true;
-  private unreadable = new Map<string, string>();
+  /** The keys that the limiter has written since they were last read. MongoDB is believed about these. */
+  private announced = new Set<string>();
+  private lastFetch = 0;
+  /** The time of a mirror whose records were gone when this replica started. */
+  private lostMirror: number | undefined;
+  private wasBehind = false;
+  private readonly unreadable = new Map<string, string>();
 
   constructor(
     private readonly collections: Collections,
     private readonly view: RecordView,
+    private readonly unsaved: UnsavedRecords,
     private readonly events: FollowerEvents,
   ) {}
 
   /** Not to be called again before it has finished. */
   async refresh(): Promise<void> {
     const { state } = this.collections;
-    const current = await state.findOne({ _id: STATE_ID }, { projection: { recent: 0 } });
+    const current = await state.findOne(THE_STATE, { projection: { recent: 0, blocked_by_upgrade: 0 } });
     if ((current?.revision ?? 0) !== this.revision) await this.readAnnouncements();
     if (this.stream === undefined && performance.now() >= this.checkAt) await this.checkForOtherWriters();
+    this.lastFetch = Math.max(this.lastFetch, current?.fetch_number ?? 0);
+    if (this.unsaved.areSettledBy(this.lastFetch, current?.mirrored_number ?? 0)) {
+      await forEachInSlices(this.unsaved.keys(), (key) => this.announced.add(key));
+      this.reloadDue = true;
+    }
 
-    const { changed, reloadDue } = this;
+    const { changed, reloadDue, hasLoaded } = this;
     this.changed = [];
     this.reloadDue = false;
     try {
@@ -67,19 +90,43 @@ export class MongoFollower {
     } catch (error) {
       this.reloadDue = true;
       throw error;
+    } finally {
+      this.announced = new Set();
     }
     // Read before the records were, so that they include that mirror.
-    this.mirroredAt = current?.mirrored_at?.getTime() ?? this.mirroredAt;
+    this.noteMirror(current, hasLoaded);
+    if (this.unsaved.areOverdue && !this.wasBehind) this.events.behind(this.unsaved.size);
+    this.wasBehind = this.unsaved.areOverdue;
+  }
+
+  /** For changes that this replica has saved, so that the view need not wait until they are read back. */
+  async written(changes: readonly Change[]): Promise<void> {
+    await this.view.apply(changes);
+    if (this.unsaved.size > 0) await forEachInSlices(changes, ({ key }) => this.unsaved.delete(key));
+    this.fingerprint = undefined;
+  }
+
+  /** Makes the next refresh look for other writers' changes. */
+  checkSoon(): void {
+    this.checkAt = 0;
   }
 
   async close(): Promise<void> {
     await this.stream?.close();
   }
 
+  private noteMirror(state: StateDocument | null, hadLoaded: boolean): void {
+    const mirroredAt = state?.mirrored_at?.getTime();
+    if (!hadLoaded && state?.mirrored_any && !this.view.hasAnyFrom("obp")) this.lostMirror = mirroredAt;
+    if (mirroredAt !== undefined && mirroredAt !== this.lostMirror) this.mirroredAt = mirroredAt;
+  }
+
   private async readAnnouncements(): Promise<void> {
-    const { revision = 0, recent = [] } = (await this.collections.state.findOne({ _id: STATE_ID })) ?? {};
+    const { revision = 0, recent = [] } = (await this.collections.state.findOne(THE_STATE)) ?? {};
     const missed = revision - (this.revision ?? Number.NaN);
-    if (missed > 0 && missed <= recent.length) this.changed.push(...recent.slice(-missed));
+    const ids = missed > 0 ? recent.slice(-missed) : [];
+    for (const id of ids) this.announced.add(keyOf(id));
+    if (ids.length === missed) this.changed.push(...ids);
     else this.reloadDue = true;
     this.revision = revision;
   }
@@ -129,23 +176,41 @@ export class MongoFollower {
 
   /** Reads these documents, or all of them. */
   private async reload(ids?: readonly DocumentId[]): Promise<void> {
-    const { stored } = this.view;
-    const seen = new Set<string>();
+    const { view, unsaved, announced } = this;
+    // The view's own objects stand for the documents that were found, which takes far less memory than their keys.
+    const found = new Set<StoredRecord>();
+    const unreadable = new Map<string, string>();
     const changes: Change[] = [];
     const compare = (key: string, after: StoredRecord | undefined): void => {
-      if (!sameRecord(after, stored.get(key))) changes.push({ key, before: stored.get(key), after });
+      const change = { key, before: view.stored.get(key), after };
+      if (change.before !== undefined) found.add(change.before);
+      const isSame = sameRecord(change.before, after);
+      if (!isSame && !announced.has(key) && unsaved.holdsAgainst(change)) return;
+      unsaved.delete(key);
+      if (!isSame) changes.push(change);
     };
+    const missing = new Set(ids?.map(keyOf));
     const filter = ids === undefined ? {} : { _id: { $in: [...ids] } };
-    for await (const document of this.collections.records.find(filter, { batchSize: BATCH_SIZE })) {
-      const key = keyOf(document._id);
-      seen.add(key);
-      compare(key, this.read(key, document));
+    for await (const bytes of this.collections.records.find<Uint8Array>(filter, { batchSize: BATCH_SIZE, raw: true })) {
+      const { key, name, record } = decode(bytes);
+      missing.delete(key);
+      if (record instanceof UnreadableRecord) {
+        // Reported once, not at every reload.
+        if (this.unreadable.get(key) !== record.message) this.events.unreadable(name, record.message);
+        unreadable.set(key, record.message);
+      }
+      compare(key, record instanceof UnreadableRecord ? undefined : record);
     }
-    await forEachInSlices(ids ? new Set(ids.map(keyOf)) : [...stored.keys(), ...this.unreadable.keys()], (key) => {
-      if (seen.has(key)) return;
-      this.unreadable.delete(key);
-      compare(key, undefined);
-    });
+    for (const key of missing) compare(key, undefined);
+    if (ids === undefined) {
+      await forEachInSlices(view, ({ id }) => {
+        for (const { key, record } of view.copiesOf(id)) if (!found.has(record)) compare(key, undefined);
+      });
+      for (const key of announced) unsaved.delete(key);
+      this.unreadable.clear();
+    }
+    for (const id of ids ?? []) this.unreadable.delete(keyOf(id));
+    for (const [key, reason] of unreadable) this.unreadable.set(key, reason);
     await this.view.apply(changes);
     if (this.hasLoaded) this.events.changed(changes);
     this.hasLoaded = true;
@@ -157,17 +222,5 @@ export class MongoFollower {
     ) {
       this.fingerprint = undefined;
     }
-  }
-
-  /** An unreadable document is reported once, not at every reload. */
-  private read(key: string, document: RecordDocument): StoredRecord | undefined {
-    const record = readRecord(document);
-    if (!(record instanceof UnreadableRecord)) {
-      this.unreadable.delete(key);
-      return record;
-    }
-    if (this.unreadable.get(key) !== record.message) this.events.unreadable(recordId(document) ?? key, record.message);
-    this.unreadable.set(key, record.message);
-    return undefined;
   }
 }

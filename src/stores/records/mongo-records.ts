@@ -1,112 +1,89 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import type { AnyBulkWriteOperation } from "mongodb";
+import { type AnyBulkWriteOperation, MongoBulkWriteError } from "mongodb";
 import pLimit from "p-limit";
-import { repeat } from "../../base/loops.js";
-import { inSlices } from "../../base/slices.js";
-import { SECOND } from "../../policy/periods.js";
+import { inSlices, mapInSlices } from "../../base/slices.js";
 import type { Mongo } from "../mongo.js";
 import {
   type Collections,
   collectionsOf,
   idOf,
-  keyOf,
   RECENT_CHANGES_KEPT,
   type RecordDocument,
-  STATE_ID,
+  THE_STATE,
 } from "./mongo-collections.js";
+import { MongoFetchOrder } from "./mongo-fetch-order.js";
 import { type FollowerEvents, MongoFollower } from "./mongo-follower.js";
-import type { RecordStore } from "./record-store.js";
+import { keyFor } from "./record-documents.js";
+import type { FetchOrder, RecordStore } from "./record-store.js";
 import type { Change, RecordView } from "./record-view.js";
-import { documentOf, type StoredRecord } from "./stored-record.js";
+import { documentOf } from "./stored-record.js";
+import { UnsavedRecords } from "./unsaved-records.js";
 
 /** For other systems that find records by them. The limiter reads by `_id`. */
 export const INDEXED_FIELDS = ["rate_limiting_id", "consumer_id"];
 
-/** A replica or a MongoDB that dies while a fetch is written holds up the next for no longer than this. */
-const APPLY_LEASE_MS = 10 * SECOND.ms;
-const LEASE = { applying_until: { $add: ["$$NOW", APPLY_LEASE_MS] } };
-const THE_STATE = { _id: STATE_ID } as const;
+/** So that MongoDB has one batch to write while the next is made. */
+const WRITES_AT_ONCE = 3;
+const DUPLICATE_KEY = 11_000;
 
 export class MongoRecords implements RecordStore {
+  readonly order: FetchOrder;
+  readonly keyFor = keyFor;
   private readonly collections: Collections;
+  private readonly unsaved: UnsavedRecords;
   private readonly follower: MongoFollower;
   private readonly lock = pLimit(1);
   private indexing: Promise<unknown> | undefined;
 
+  /** With no mirror to put them back, OBP's records are edited and deleted like any other. */
   constructor(
     private readonly mongo: Mongo,
     readonly view: RecordView,
+    isMirrored: boolean,
     events: FollowerEvents,
   ) {
     this.collections = collectionsOf(mongo.db);
-    this.follower = new MongoFollower(this.collections, view, events);
+    this.unsaved = new UnsavedRecords(isMirrored);
+    this.follower = new MongoFollower(this.collections, view, this.unsaved, events);
+    this.order = new MongoFetchOrder(this.collections, {
+      refresh: () => this.refresh(),
+      repairing: (apply) => this.repairing(apply),
+      hasObpRecords: () => view.hasAnyFrom("obp"),
+    });
   }
 
   get mirroredAt(): number | undefined {
     return this.follower.mirroredAt;
   }
 
+  get isBehind(): boolean {
+    return this.unsaved.areOverdue;
+  }
+
   refresh(): Promise<void> {
     return this.lock(async () => {
       await this.mongo.connect();
-      // Limiting does not need them, so a failure is left for `doctor` to report.
-      this.indexing ??= this.collections.records
-        .createIndexes(INDEXED_FIELDS.map((field) => ({ key: { [field]: 1 } })))
-        .catch(() => undefined);
+      this.indexing ??= this.createIndexes();
       await this.follower.refresh();
     });
   }
 
-  keyFor({ source, id }: Pick<StoredRecord, "source" | "id">): string {
-    return keyOf(`${source}:${id}`);
-  }
-
   async write(changes: readonly Change[]): Promise<void> {
-    const { records, state } = this.collections;
     try {
-      for await (const slice of inSlices(changes)) await records.bulkWrite(slice.map(operationFor));
-    } finally {
-      // Also after a failure, since some of the changes may have been made.
-      const recent = {
-        $each: changes.slice(-RECENT_CHANGES_KEPT).map(({ key }) => idOf(key)),
-        $slice: -RECENT_CHANGES_KEPT,
-      };
-      await state.updateOne(THE_STATE, { $inc: { revision: changes.length }, $push: { recent } }, { upsert: true });
+      await this.lock(async () => {
+        await this.save(changes).finally(() => this.announce(changes));
+        await this.follower.written(changes);
+      });
+    } catch (error) {
+      // Some of the changes may have been made.
       await this.refresh();
+      throw error;
     }
   }
 
-  async takeFetchNumber(intervalMs: number): Promise<number | undefined> {
-    const { state } = this.collections;
-    await state.updateOne(THE_STATE, { $setOnInsert: { applied_number: 0 } }, { upsert: true });
-    // MongoDB's clock decides, so that the replicas need not agree on the time. A missing date sorts first.
-    const due = intervalMs > 0 ? { $expr: { $lte: ["$fetched_at", { $subtract: ["$$NOW", intervalMs] }] } } : {};
-    const taken = await state.findOneAndUpdate(
-      { ...THE_STATE, ...due },
-      { $inc: { fetch_number: 1 }, $currentDate: { fetched_at: true } },
-      { returnDocument: "after", projection: { fetch_number: 1 } },
-    );
-    return taken?.fetch_number;
-  }
-
-  async applyFetch(number: number, apply: () => Promise<void>): Promise<void> {
-    if (await this.beginApplying(number)) {
-      const { state } = this.collections;
-      const mine = { ...THE_STATE, applied_number: number };
-      const applied = new AbortController();
-      const renew = async (): Promise<void> => void (await state.updateOne(mine, [{ $set: LEASE }]));
-      const renewing = repeat(APPLY_LEASE_MS / 5, applied.signal, renew, () => undefined);
-      try {
-        await this.refresh();
-        await apply();
-        await state.updateOne(mine, { $currentDate: { mirrored_at: true } });
-      } finally {
-        applied.abort();
-        await renewing;
-        await state.updateOne(mine, { $unset: { applying_until: "" } });
-      }
-    }
-    await this.refresh();
+  /** For changes to OBP's records while MongoDB is down. They hold until a poll has brought MongoDB up to date. */
+  async writeToMemory(changes: readonly Change[]): Promise<void> {
+    for (const { key } of changes) this.unsaved.add(key);
+    await this.view.apply(changes);
   }
 
   /** Those of `INDEXED_FIELDS` that no index begins with. */
@@ -116,32 +93,80 @@ export class MongoRecords implements RecordStore {
     return INDEXED_FIELDS.filter((field) => !indexed.includes(field));
   }
 
-  async close(): Promise<void> {
-    await this.follower.close();
+  close(): Promise<void> {
+    return this.follower.close();
   }
 
-  /** Waits for any other fetch to be written. False when that one, or an earlier one, had a higher number. */
-  private async beginApplying(number: number): Promise<boolean> {
-    const { state } = this.collections;
-    const free = { ...THE_STATE, $expr: { $lte: ["$applying_until", "$$NOW"] } };
-    const lease = [{ $set: { applied_number: number, ...LEASE } }];
-    for (;;) {
-      const { matchedCount } = await state.updateOne({ ...free, applied_number: { $not: { $gte: number } } }, lease);
-      if (matchedCount === 1) return true;
-      const [exists, overtaken] = await Promise.all([
-        state.findOne(THE_STATE),
-        state.findOne({ ...free, applied_number: { $gte: number } }),
-      ]);
-      if (exists === null || overtaken !== null) return false;
-      await sleep(50);
+  /** Limiting does not need them, so a failure is left for `doctor` to report. */
+  private createIndexes(): Promise<unknown> {
+    const indexes = INDEXED_FIELDS.map((field) => ({ key: { [field]: 1 } }));
+    return this.collections.records.createIndexes(indexes).catch(() => undefined);
+  }
+
+  private async repairing<T>(apply: () => Promise<T>): Promise<T> {
+    this.follower.checkSoon();
+    await this.refresh();
+    const result = await apply();
+    const lacking = await mapInSlices(this.unsaved.keys(), (key) => ({
+      key,
+      before: undefined,
+      after: this.view.stored.get(key),
+    }));
+    if (lacking.length > 0) {
+      await this.write(lacking);
+      // They go when the collection is dropped.
+      this.indexing = this.createIndexes();
     }
+    return result;
+  }
+
+  private async save(changes: readonly Change[]): Promise<void> {
+    const writing: Promise<void>[] = [];
+    try {
+      for await (const slice of inSlices(changes)) {
+        const written = this.saveBatch(slice);
+        written.catch(() => undefined);
+        if (writing.push(written) === WRITES_AT_ONCE) await writing.shift();
+      }
+      await Promise.all(writing);
+    } finally {
+      await Promise.allSettled(writing);
+    }
+  }
+
+  /** Inserting is several times quicker than upserting, so it is tried first. */
+  private async saveBatch(changes: readonly Change[]): Promise<void> {
+    const { records } = this.collections;
+    const operations = changes.map((change) => operationFor(change, this.unsaved.has(change.key)));
+    try {
+      await records.bulkWrite(operations, { ordered: false, ignoreUndefined: true });
+    } catch (error) {
+      const failures = error instanceof MongoBulkWriteError ? [error.writeErrors].flat() : [];
+      if (failures.length === 0 || failures.some(({ code }) => code !== DUPLICATE_KEY)) throw error;
+      const replacements = operations.map((operation) => {
+        if (!("insertOne" in operation)) return operation;
+        const { document } = operation.insertOne;
+        return { replaceOne: { filter: { _id: document._id }, replacement: document, upsert: true } };
+      });
+      await records.bulkWrite(replacements, { ignoreUndefined: true });
+    }
+  }
+
+  private async announce(changes: readonly Change[]): Promise<void> {
+    const recent = {
+      $each: changes.slice(-RECENT_CHANGES_KEPT).map(({ key }) => idOf(key)),
+      $slice: -RECENT_CHANGES_KEPT,
+    };
+    const announcement = { $inc: { revision: changes.length }, $push: { recent } };
+    await this.collections.state.updateOne(THE_STATE, announcement, { upsert: true });
   }
 }
 
-/** Sets fields one by one, so that any that another system keeps in the document stay. */
-function operationFor({ key, after }: Change): AnyBulkWriteOperation<RecordDocument> {
+/** An update sets fields one by one, so that any that another system keeps in the document stay. */
+function operationFor({ key, before, after }: Change, isUnsaved: boolean): AnyBulkWriteOperation<RecordDocument> {
   const filter = { _id: idOf(key) };
   if (after === undefined) return { deleteOne: { filter } };
+  if (before === undefined || isUnsaved) return { insertOne: { document: Object.assign(filter, documentOf(after)) } };
   const $set: Record<string, unknown> = {};
   const $unset: Record<string, ""> = {};
   for (const [field, value] of Object.entries(documentOf(after))) {

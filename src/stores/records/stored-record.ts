@@ -1,5 +1,6 @@
 // A limit record as a document: in MongoDB, in OBP's feed, and in files. A stored format.
 
+import { LRUCache } from "lru-cache";
 import { readInstant } from "../../base/instant.js";
 import type { LimitRecord } from "../../policy/active-limits.js";
 import { type Limits, limitsFrom, PERIODS, type Period, UNLIMITED } from "../../policy/periods.js";
@@ -26,6 +27,28 @@ export function limitField({ name }: Period): string {
 
 export const LIMIT_FIELDS: readonly string[] = PERIODS.map(limitField);
 
+/** The fields that may be given as numbers. */
+export const SCALAR_FIELDS: readonly string[] = [
+  "rate_limiting_id",
+  "consumer_id",
+  ...LIMIT_FIELDS,
+  "consumer_name",
+  "api_name",
+  "api_version",
+  "bank_id",
+];
+
+const commonLimits = new LRUCache<string, Limits>({ max: 1000 });
+
+/** Most records have one of a few plans' limits, so they share one object. */
+export function sharedLimits(limitOf: (period: Period) => number): Limits {
+  const limits = limitsFrom(limitOf);
+  const key = Object.values(limits).join();
+  const shared = commonLimits.get(key);
+  if (shared === undefined) commonLimits.set(key, limits);
+  return shared ?? limits;
+}
+
 export function recordId(document: Document): string | undefined {
   return readText(document.rate_limiting_id) ?? readText(document._id);
 }
@@ -41,7 +64,7 @@ export function readRecord(document: Document): StoredRecord | UnreadableRecord 
       consumerId: required("consumer_id", readText(document.consumer_id)),
       from: readDate(document, "from_date"),
       to: readDate(document, "to_date"),
-      limits: limitsFrom(({ index }) => readLimit(document, LIMIT_FIELDS[index] ?? "")),
+      limits: sharedLimits(({ index }) => readLimit(document, LIMIT_FIELDS[index] ?? "")),
       source: readText(document.source)?.toLowerCase() === "obp" ? "obp" : "local",
       createdAt: readInstant(document.created_at),
       updatedAt: readInstant(document.updated_at),
@@ -58,20 +81,27 @@ export function readRecord(document: Document): StoredRecord | UnreadableRecord 
 
 /** Periods that `limits` leaves out have no limit. */
 export function localRecord(record: Omit<LimitRecord, "limits">, limits: Partial<Limits>): StoredRecord {
-  const unset = { createdAt: undefined, updatedAt: undefined, consumerName: undefined };
-  const scope = { apiName: undefined, apiVersion: undefined, bankId: undefined };
+  // In the order of `readRecord`, so that all records have one compact shape.
   return {
-    ...record,
-    limits: limitsFrom(({ name }) => limits[name] ?? UNLIMITED),
+    id: record.id,
+    consumerId: record.consumerId,
+    from: record.from,
+    to: record.to,
+    limits: sharedLimits(({ name }) => limits[name] ?? UNLIMITED),
     source: "local",
-    ...unset,
-    ...scope,
+    createdAt: undefined,
+    updatedAt: undefined,
+    consumerName: undefined,
+    apiName: undefined,
+    apiVersion: undefined,
+    bankId: undefined,
   };
 }
 
 /** Fields with no value are undefined, which the writers of BSON, JSON and YAML leave out. */
 export function documentOf(record: StoredRecord): Document {
   const date = (ms: number | undefined): Date | undefined => (ms === undefined ? undefined : new Date(ms));
+  const { limits } = record;
   return {
     rate_limiting_id: record.id,
     consumer_id: record.consumerId,
@@ -81,7 +111,12 @@ export function documentOf(record: StoredRecord): Document {
     bank_id: record.bankId,
     from_date: date(record.from),
     to_date: date(record.to),
-    ...Object.fromEntries(PERIODS.map((period) => [limitField(period), record.limits[period.name]])),
+    per_second_call_limit: limits.second,
+    per_minute_call_limit: limits.minute,
+    per_hour_call_limit: limits.hour,
+    per_day_call_limit: limits.day,
+    per_week_call_limit: limits.week,
+    per_month_call_limit: limits.month,
     source: record.source,
     created_at: date(record.createdAt),
     updated_at: date(record.updatedAt),
@@ -89,12 +124,11 @@ export function documentOf(record: StoredRecord): Document {
 }
 
 export function sameRecord(a: StoredRecord | undefined, b: StoredRecord | undefined): boolean {
-  if (a === undefined || b === undefined) return a === b;
-  const fields = Object.keys(a) as (keyof StoredRecord)[];
-  return (
-    fields.every((field) => field === "limits" || a[field] === b[field]) &&
-    PERIODS.every(({ name }) => a.limits[name] === b.limits[name])
-  );
+  if (a === b) return true;
+  if (a === undefined || b === undefined) return false;
+  let field: keyof StoredRecord;
+  for (field in a) if (field !== "limits" && a[field] !== b[field]) return false;
+  return a.limits === b.limits || PERIODS.every(({ name }) => a.limits[name] === b.limits[name]);
 }
 
 function isAbsent(value: unknown): boolean {
