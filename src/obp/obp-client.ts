@@ -14,6 +14,8 @@ export interface ObpRequest {
   /** For the whole exchange. */
   readonly timeoutMs: number;
   readonly maxBytes: number;
+  /** Takes the body of a 200 as it arrives, which is then not kept. */
+  readonly onChunk?: (chunk: Buffer) => Promise<void>;
 }
 
 export interface ObpResponse {
@@ -81,7 +83,15 @@ export class ObpClient {
     return joined(await this.sendForChunks(request));
   }
 
-  async sendForChunks({ method, path, headers, body, timeoutMs, maxBytes }: ObpRequest): Promise<ChunkedResponse> {
+  async sendForChunks({
+    method,
+    path,
+    headers,
+    body,
+    timeoutMs,
+    maxBytes,
+    onChunk,
+  }: ObpRequest): Promise<ChunkedResponse> {
     const response = await this.pool.request({
       method,
       path,
@@ -95,7 +105,8 @@ export class ObpClient {
     for await (const chunk of response.body as AsyncIterable<Buffer>) {
       bytes += chunk.length;
       if (bytes > maxBytes) throw new Error(`the answer from ${this.origin} is longer than ${maxBytes} bytes`);
-      chunks.push(chunk);
+      if (onChunk !== undefined && response.statusCode === 200) await onChunk(chunk);
+      else chunks.push(chunk);
     }
     return {
       status: response.statusCode,

@@ -24,7 +24,7 @@ const BAD_TOKEN = "OBP-20003";
 const directLoginAnswer = z.object({ token: z.string().min(1) });
 const oauth2Answer = z.object({ access_token: z.string().min(1), expires_in: z.coerce.number().positive().optional() });
 
-type AnswerLimits = Pick<ObpRequest, "timeoutMs" | "maxBytes">;
+type AnswerLimits = Pick<ObpRequest, "timeoutMs" | "maxBytes" | "onChunk">;
 
 /** An operator may bring a token of their own, as the value of an Authorization header. */
 export type Credential = SyncCredential | { readonly kind: "authorization"; readonly value: string };

@@ -6,6 +6,7 @@ import type { Health } from "../../../replica/health.js";
 import { type Finding, problem } from "./finding.js";
 import { identityEndpoint, obpsLimiters, selfServiceScopes, syncRole } from "./obp-checks.js";
 import { checkAnswers, mongoIndexes, redisEviction } from "./own-checks.js";
+import { zerosAfterUpgrade } from "./record-checks.js";
 
 const TIMEOUT_MS = 20_000;
 
@@ -27,6 +28,7 @@ export async function diagnose(
     ["Check", () => checkAnswers(health, config, check), "check grpc.listen"],
     ["Redis", () => redisEviction(connections), "check redis.url, and that Redis is running"],
     ["MongoDB", () => mongoIndexes(connections), "check mongodb.url, and that MongoDB is running"],
+    ["Limits of 0", () => zerosAfterUpgrade(connections), "check mongodb.url, and that MongoDB is running"],
   ];
   return Promise.all(
     checks.map(async ([name, run, fix]) => {
