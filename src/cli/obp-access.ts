@@ -27,7 +27,7 @@ export async function withObp<T>(
 }
 
 export function adminSession(credential: Credential, obp: ObpClient): SyncSession {
-  return new SyncSession(credential, obp, Date.now, "OBP_ADMIN_USERNAME");
+  return new SyncSession(credential, obp, Date.now, { user: "your OBP user", setting: "OBP_ADMIN_USERNAME" });
 }
 
 /** From the environment alone, since every user of a machine can read a command line. */

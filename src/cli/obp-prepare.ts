@@ -1,7 +1,8 @@
 import { causeOf } from "../base/outage.js";
 import { loadConfig } from "../config/config.js";
-import { forEachGently, type ListedConsumer, listConsumers, ObpRefusal } from "../obp/each-consumer.js";
+import { forEachGently } from "../obp/each-consumer.js";
 import type { Generation } from "../obp/generations.js";
+import { ListRefused, listConsumers } from "../obp/records-feed.js";
 import { grantScope, type Scope, scopesOf } from "../obp/scopes.js";
 import type { SyncSession } from "../obp/sync-session.js";
 import { CommandError, EXIT } from "./exit-codes.js";
@@ -15,11 +16,10 @@ interface PrepareOptions {
   readonly dryRun?: boolean;
 }
 
-const ROLES = "CanGetConsumers, CanGetEntitlementsForAnyUserAtAnyBank and CanCreateScopeAtAnyBank";
-const HINTS = new Map([
-  [403, `; your OBP user needs the Roles ${ROLES}`],
-  [429, "; raise the limits of the Consumer that you log in through, which needs two calls for each Consumer"],
-]);
+interface ListedConsumer {
+  readonly id: string;
+  readonly name: string | undefined;
+}
 
 export async function prepareObp(ids: readonly string[], options: PrepareOptions): Promise<void> {
   const { settings } = loadConfig({ file: options.config, environment: process.env });
@@ -54,7 +54,8 @@ export async function prepareObp(ids: readonly string[], options: PrepareOptions
 }
 
 async function readScopes(session: SyncSession, ids: readonly string[]): Promise<Map<ListedConsumer, Scope[]>> {
-  const consumers = ids.length > 0 ? [...new Set(ids)].map((id) => ({ id })) : await listConsumers(session);
+  const names = ids.length > 0 ? new Map(ids.map((id) => [id, undefined])) : await listConsumers(session);
+  const consumers = Array.from(names, ([id, name]) => ({ id, name }));
   const held = new Map<ListedConsumer, Scope[]>(consumers.map((consumer) => [consumer, []]));
   await withProgress("Reading Scopes", consumers, async (consumer) => {
     held.set(consumer, await scopesOf(session, consumer.id));
@@ -116,5 +117,6 @@ function printNextSteps({ functionsToExclude }: Generation): void {
 }
 
 function withHint(error: unknown): string {
-  return causeOf(error) + ((error instanceof ObpRefusal && HINTS.get(error.status)) || "");
+  const isOverQuota = error instanceof ListRefused && error.status === 429;
+  return causeOf(error) + (isOverQuota ? "; raise the limits of the Consumer that you log in through" : "");
 }

@@ -36,6 +36,7 @@ const NO_TLS = { "tls.listeners": [] };
 const QUOTA_LEFT_TO_OBP = { LIMITER_USE_CONSUMER_LIMITS: "false", LIMITER_OBP_SYNC_ENABLED: "false" };
 /** So that beside Envoy's default port, the console is where the other commands look for it. */
 const CONSOLE_PORT_OFFSET = 2;
+const SLOW_START_MS = 3000;
 
 export async function up(options: UpOptions): Promise<void> {
   const stop = stopSignal();
@@ -90,7 +91,9 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
     `Metrics: http://${addressText(server.addresses.metrics)}/metrics`,
     `For status, limits, penalty and the other commands: export OBP_LIMITER_URL=http://${addressText(server.addresses.operator)}`,
   );
-  await until(() => server.health.waitingFor().length === 0, stop);
+  // The first mirror of a large OBP takes minutes.
+  const notice = setTimeout(() => print(`Not ready yet: ${server.health.waitingFor().join("; ")}`), SLOW_START_MS);
+  await until(() => server.health.waitingFor().length === 0, stop).finally(() => clearTimeout(notice));
 
   const limiters = [server.addresses];
   const envoy = new EnvoyProcess(

@@ -14,7 +14,7 @@ const counterShape = z.object({
 /** The windows that are open. Rejects when OBP cannot tell, which it reports as a count of 0. */
 export async function callCounters(session: SyncSession, consumerId: string): Promise<CarriedWindow[]> {
   const path = `/obp/v6.0.0/management/consumers/${encodeURIComponent(consumerId)}/call-counters`;
-  const json = await getJson(session, path);
+  const json = await getJson(session, path, "CanGetRateLimits");
   return PERIODS.flatMap((period) => {
     const counter = counterShape.safeParse(json[`per_${period.name}`]).data;
     if (counter === undefined) throw new Error(`GET ${path} gave no counter for the ${period.name}`);

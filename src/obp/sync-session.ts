@@ -44,8 +44,8 @@ export class SyncSession {
     private readonly credential: Credential,
     private readonly obp: ObpClient,
     private readonly now: () => number,
-    /** What to blame for a login that fails. */
-    private readonly usernameSetting = "obp.sync.username",
+    /** For messages: whose credential it is, and where it was set. */
+    private readonly owner = { user: "the sync user", setting: "obp.sync.username" },
   ) {}
 
   /** Resolves once there is a token. */
@@ -68,7 +68,7 @@ export class SyncSession {
 
   /** What to do about a 403. OBP judges an application's own token by its Consumer's Scopes. */
   howToGrant(...roles: readonly string[]): string {
-    const what = this.credential.kind === "oauth2" ? "the sync Consumer the Scope" : "the sync user the Role";
+    const what = this.credential.kind === "oauth2" ? "the sync Consumer the Scope" : `${this.owner.user} the Role`;
     return `grant ${what}${roles.length > 1 ? "s" : ""} ${roles.join(" and ")}`;
   }
 
@@ -104,7 +104,7 @@ export class SyncSession {
     const { username, password, consumerKey } = credential;
     const headers = ["DirectLogin", `username="${username}",password="${password}",consumer_key="${consumerKey}"`];
     const response = await this.obp.send({ ...LOGIN, path: "/my/logins/direct", headers: headers.map(asHeaderBytes) });
-    const { token } = this.read(response, directLoginAnswer, `Direct Login with ${this.usernameSetting}`);
+    const { token } = this.read(response, directLoginAnswer, `Direct Login with ${this.owner.setting}`);
     return { header: ["DirectLogin", `token=${token}`], renewAt: Number.POSITIVE_INFINITY };
   }
 

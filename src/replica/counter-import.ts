@@ -1,6 +1,7 @@
 import { causeOf } from "../base/outage.js";
 import { callCounters } from "../obp/call-counters.js";
-import { forEachGently, listConsumers, ObpRefusal } from "../obp/each-consumer.js";
+import { forEachGently } from "../obp/each-consumer.js";
+import { ListRefused, listConsumers } from "../obp/records-feed.js";
 import type { SyncSession } from "../obp/sync-session.js";
 import { COUNT_ONLY } from "../policy/consumer-quota.js";
 import type { CarriedWindow, ResettableCounters } from "../policy/counting.js";
@@ -48,10 +49,7 @@ export class CounterImport {
     this.isRunning = true;
     const result: ImportedCounters = { consumersRead: 0, raisedCount: 0, raised: [] };
     try {
-      const found = await (named.length > 0
-        ? Promise.all(named.map((consumer) => this.consumers.find(consumer)))
-        : listConsumers(session));
-      await forEachGently([...new Set(found.map(({ id }) => id))], async (id) => {
+      await forEachGently([...(await this.idsOf(named, session))], async (id) => {
         stop.throwIfAborted();
         const raised = await this.raise(id, await callCounters(session, id), options);
         result.consumersRead++;
@@ -60,10 +58,15 @@ export class CounterImport {
       });
       return result;
     } catch (error) {
-      throw explained(error, session, options.dryRun ? 0 : result.raisedCount);
+      throw explained(error, options.dryRun ? 0 : result.raisedCount);
     } finally {
       this.isRunning = false;
     }
+  }
+
+  private async idsOf(named: readonly string[], session: SyncSession): Promise<Set<string>> {
+    if (named.length === 0) return new Set((await listConsumers(session)).keys());
+    return new Set(await Promise.all(named.map(async (consumer) => (await this.consumers.find(consumer)).id)));
   }
 
   private async raise(
@@ -105,14 +108,14 @@ export class CounterImport {
   }
 }
 
-function explained(error: unknown, session: SyncSession, raisedCount: number): unknown {
-  const status = error instanceof ObpRefusal ? error.status : undefined;
-  const hint = status === 403 ? `; ${session.howToGrant("CanGetConsumers", "CanGetRateLimits")}` : "";
-  const cause = causeOf(error) + hint;
+function explained(error: unknown, raisedCount: number): unknown {
+  const cause = causeOf(error);
   if (raisedCount > 0)
     return new ServiceError(
       "incomplete",
       `${cause}. ${raisedCount} windows were raised first; it is safe to run again`,
     );
-  return status === undefined ? error : new ServiceError(status === 404 ? "not_found" : "conflict", cause);
+  return error instanceof ListRefused
+    ? new ServiceError(error.status === 404 ? "not_found" : "conflict", cause)
+    : error;
 }

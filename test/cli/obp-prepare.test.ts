@@ -47,7 +47,12 @@ test("obp prepare names what it lacks, refuses the sync user, and leaves v7 alon
   ).toMatchObject([
     { code: 2, stderr: expect.stringContaining("set OBP_ADMIN_USERNAME") },
     { code: 2, stderr: expect.stringContaining("the sync user must never") },
-    { code: 1, stderr: expect.stringMatching(/OBP-20006.*CanCreateScopeAtAnyBank. 0 of 2 were granted/) },
+    {
+      code: 1,
+      stderr: expect.stringMatching(
+        /OBP-20006; grant your OBP user the Role CanCreateScopeAtAnyBank. 0 of 2 were granted/,
+      ),
+    },
   ]);
   obp.generation = "v7";
   expect(await prepare()).toMatchObject({ code: 0, stdout: expect.stringContaining("needs no preparing") });

@@ -5,9 +5,9 @@ import { Outage } from "../../src/base/outage.js";
 import { adminCredential } from "../../src/cli/obp-access.js";
 import { SampleObp } from "../../src/demo/sample-obp/sample-obp.js";
 import { callCounters } from "../../src/obp/call-counters.js";
-import { listConsumers } from "../../src/obp/each-consumer.js";
 import { ObpNotPrepared } from "../../src/obp/generations.js";
 import { IdentityEndpoint } from "../../src/obp/identities/identity-endpoint.js";
+import { listConsumers, readFeed, readRecordsOf } from "../../src/obp/records-feed.js";
 import { grantScope, scopesOf } from "../../src/obp/scopes.js";
 import { SyncSession } from "../../src/obp/sync-session.js";
 import { HOUR } from "../../src/policy/periods.js";
@@ -101,8 +101,8 @@ describe.each(realUrl ? [realUrl] : ["v6", "v7"])("OBP %s", (which) => {
       expect(await page("limit=1")).toMatchObject([{ consumer_id: newer.id, consumer_key: newer.key }]);
       expect(await page("limit=1&offset=1")).toMatchObject([{ consumer_id: older.id, app_name: older.name }]);
       expect(await page("limit=1&offset=100000000")).toEqual([]);
-      expect((await listConsumers(target.session)).slice(-2)).toEqual(
-        [older, newer].map(({ id, name }) => ({ id, name })),
+      expect([...(await listConsumers(target.session))].slice(-2)).toEqual(
+        [older, newer].map(({ id, name }) => [id, name]),
       );
     });
 
@@ -151,14 +151,17 @@ describe.each(realUrl ? [realUrl] : ["v6", "v7"])("OBP %s", (which) => {
       expect(await records()).toMatchObject([{ rate_limiting_id, per_hour_call_limit: "300" }]);
       expect((await target.admin(`DELETE ${record}`)).status).toBe(204);
       expect(await records()).toEqual([]);
+      expect(await readRecordsOf(target.session, "no-such")).toBeUndefined();
     });
 
     test("only v7 has a feed of every record", async () => {
       const consumer = await target.newConsumer();
       const { rate_limiting_id } = await consumer.addRecord({ day: 7 });
-      const { json } = await target.admin("GET v7.0.0/management/rate-limits");
+      const feed = [];
+      const outcome = await readFeed(target.session, (record) => feed.push(record)).catch(({ status }) => status);
+      expect(outcome).toBe(byGeneration({ v6: 404, v7: undefined }));
       const listed = { consumer_id: consumer.id, consumer_name: consumer.name, ...recordBody({ day: 7 }) };
-      expect(json.rate_limits?.find((record) => record.rate_limiting_id === rate_limiting_id)).toEqual(
+      expect(feed.find((record) => record.rate_limiting_id === rate_limiting_id)).toEqual(
         byGeneration({ v6: undefined, v7: expect.objectContaining(listed) }),
       );
     });

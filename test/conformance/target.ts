@@ -4,6 +4,7 @@ import { parseJson } from "../../src/base/json.js";
 import { adminSession } from "../../src/cli/obp-access.js";
 import { ObpGeneration } from "../../src/obp/generations.js";
 import { firstHeader, ObpClient } from "../../src/obp/obp-client.js";
+import { readRecordsOf } from "../../src/obp/records-feed.js";
 import { SMALL_ANSWER, SyncSession } from "../../src/obp/sync-session.js";
 import { PERIODS } from "../../src/policy/periods.js";
 
@@ -90,8 +91,7 @@ export class Target {
     });
     const path = `v6.0.0/management/consumers/${id}`;
     const addRecord = (limits) => this.created(`POST ${path}/consumer/rate-limits`, recordBody(limits));
-    const records = async () =>
-      (await this.admin(`GET v5.1.0/management/consumers/${id}/consumer/rate-limits`)).json.limits;
+    const records = () => readRecordsOf(this.session, id);
     // OBP keeps a Consumer's limits for the rest of the hour, so add its records before this.
     const logIn = (user = this.user) =>
       this.callerWith(new SyncSession({ kind: "direct_login", ...user, consumerKey: key }, this.obp, Date.now));

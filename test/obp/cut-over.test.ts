@@ -61,7 +61,9 @@ test("doctor says that look-ups spend no quota only when it has seen that", asyn
 test("doctor wants the sync user to have the Roles of v6, and no more", async () => {
   setRoles();
   expect(await faults()).toEqual(saying(/=> grant the sync user the Roles CanReadCallLimits and CanGetConsumers$/));
-  expect((await operator("ImportCounters")).message).toMatch(/OBP-20006; grant .* and CanGetRateLimits$/);
+  expect((await operator("ImportCounters")).message).toMatch(
+    /OBP-20006; grant the sync user the Role CanGetConsumers$/,
+  );
   setRoles(...ROLES, "CanCreateScopeAtAnyBank", SCOPE);
   expect(await faults()).toEqual(
     saying(/^warning: .*whether it is prepared => take the Role/, /^problem: .* => take CanCreateScopeAtAnyBank from/),

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { SampleObp } from "../../src/demo/sample-obp/sample-obp.js";
-import { forEachGently, listConsumers } from "../../src/obp/each-consumer.js";
+import { forEachGently } from "../../src/obp/each-consumer.js";
 import { joined, linesOf } from "../../src/obp/obp-client.js";
 import { SyncSession } from "../../src/obp/sync-session.js";
 
@@ -59,13 +59,6 @@ test("a token outlives a failure of OBP in which logins fail too", async () => {
 test("an application's own token is advised a Scope, and a user a Role", () => {
   expect(new SyncSession({ kind: "oauth2" }).howToGrant("A")).toBe("grant the sync Consumer the Scope A");
   expect(new SyncSession({ kind: "direct_login" }).howToGrant("A", "B")).toBe("grant the sync user the Roles A and B");
-});
-
-test("every Consumer is listed, though more are created between the pages", async () => {
-  const { directory, obp, session } = inMemory("v6");
-  for (let made = 0; made < 2500; made++) directory.addConsumer(`old-${made}`);
-  obp.intercept = () => void directory.addConsumer(`new-${directory.consumers.size}`);
-  expect((await listConsumers(session)).map(({ id }) => id)).toEqual([...directory.consumers.keys()]);
 });
 
 test("work on Consumers goes two at a time, and stops at the first failure", async () => {

@@ -1,6 +1,7 @@
 import { isMapping, type Mapping, mappingsIn } from "../../../base/json.js";
 import { type Generation, ObpCannotName, V6 } from "../../../obp/generations.js";
 import { firstHeader, jsonOf, type ObpResponse } from "../../../obp/obp-client.js";
+import { CONSUMERS_PATH, recordsPath } from "../../../obp/records-feed.js";
 import { describeAnswer, SMALL_ANSWER, type SyncSession } from "../../../obp/sync-session.js";
 import type { ActiveConfig } from "../../../replica/active-config.js";
 import type { Connections } from "../../../replica/health.js";
@@ -9,8 +10,8 @@ import { type Finding, ok, problem, warning } from "./finding.js";
 const CURRENT_USER = "/obp/v4.0.0/users/current";
 const LIMITER_CONFIG = "/obp/v7.0.0/management/rate-limiter-config";
 /** OBP checks the Role before it looks for the Consumer, so this tries the Role and costs OBP next to nothing. */
-const NOBODYS_RECORDS = "/obp/v5.1.0/management/consumers/obp-limiter-doctor/consumer/rate-limits";
-const ONE_CONSUMER = "/obp/v5.1.0/management/consumers?limit=1";
+const NOBODYS_RECORDS = recordsPath("obp-limiter-doctor");
+const ONE_CONSUMER = `${CONSUMERS_PATH}?limit=1`;
 /** Once a Scope is enough by itself, whoever may grant one, or grant that right, may do anything. */
 const GRANTING_ROLE = /^CanCreate(Scope|Entitlement)At(Any|One)Bank$/;
 const SET_CREDENTIAL = "set an obp.sync credential";
