@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
+import type { Logger } from "pino";
 import { until } from "../base/loops.js";
 import { InputError } from "../base/problems.js";
 import type { Config } from "../config/config.js";
@@ -84,6 +85,8 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   }
 
   const log = createLog(config.given.has("log.level") ? settings["log.level"] : "warn");
+  // Filling an embedded store changes no record, and would print a line for each of OBP's.
+  const resumeAudit = settings["mongodb.url"] === undefined ? pauseAudit(log) : undefined;
   const server = await startServer({ ...config, settings }, watcher, log);
   started.push(() => server.close());
   print(
@@ -115,6 +118,7 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   await until(async () => (await envoy.stat("cluster.limiter.membership_healthy")) === 1, stop);
   await until(async () => (await envoy.stat("cluster.limiter_management.membership_healthy")) === 1, stop);
 
+  resumeAudit?.();
   const unreachable = failureOf(server.health.parts().OBP);
   if (unreachable)
     print(`OBP does not answer at ${obpUrl}, so no caller can be identified: ${unreachable.message.trim()}`);
@@ -122,6 +126,19 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   print("", ...(sample ? [...callsToTry(address), ""] : []), `ready ${address}`);
   const failure = await Promise.race([whenAborted(stop), envoy.ended]);
   if (failure !== undefined) throw new Error(`Envoy stopped: ${failure}`);
+}
+
+/** Call it before the audit log is made from `log`, and the result to let that write. */
+function pauseAudit(log: Logger): () => void {
+  const paused: Logger[] = [];
+  log.onChild = (child: Logger): void => {
+    if (child.bindings().event !== "audit") return;
+    child.level = "silent";
+    paused.push(child);
+  };
+  return () => {
+    for (const child of paused) child.level = "info";
+  };
 }
 
 function obpNamed(options: UpOptions, settings: Settings): string | undefined {

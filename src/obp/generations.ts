@@ -24,7 +24,7 @@ export interface Generation {
   readonly hasAllLimiters: boolean;
   /** Whether its counters include the periods that have no limit. */
   readonly countsEveryPeriod: boolean;
-  /** The functions that the limiter calls all day, by their names in rate_limiting.exclude_endpoints. */
+  /** The functions that the limiter calls often, by their names in rate_limiting.exclude_endpoints. */
   readonly functionsToExclude: readonly string[];
 }
 
@@ -40,7 +40,12 @@ export const V7: Generation = {
   acceptsOAuth1: false,
   hasAllLimiters: true,
   countsEveryPeriod: true,
-  functionsToExclude: ["getCurrentConsumerIdentity", "getConsumerRateLimits", "getCallsLimit"],
+  functionsToExclude: [
+    "getCurrentConsumerIdentity",
+    "getConsumerRateLimits",
+    "getCallsLimit",
+    "getConsumerCallCounters",
+  ],
 };
 
 export const V6: Generation = {
@@ -56,7 +61,7 @@ export const V6: Generation = {
   acceptsOAuth1: true,
   hasAllLimiters: false,
   countsEveryPeriod: false,
-  functionsToExclude: ["getCurrentConsumer", "getConsumers", "getCallsLimit"],
+  functionsToExclude: ["getCurrentConsumer", "getConsumers", "getCallsLimit", "getConsumerCallCounters"],
 };
 
 export const GENERATIONS: readonly Generation[] = [V7, V6];

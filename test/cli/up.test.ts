@@ -81,6 +81,10 @@ test("up shows its sample Consumers, says what is embedded, and ends all it star
   const as = (id) => send(port, BANKS, { headers: { DirectLogin: `token=sample-${id}` } });
   expect(await as("overlapping")).toMatchObject({ status: 200, limit: 15 });
   expect((await as("suspended")).message).toContain("blocked");
+  expect(up.stdout).not.toContain('"event":"audit"');
+  const [, operator] = /OBP_LIMITER_URL=(\S+)/.exec(up.stdout);
+  await runCli(["counters", "reset", "overlapping", "--url", operator]);
+  await up.printed(/"event":"audit"/);
   await tryItOut(up, "SIGINT");
 });
 
