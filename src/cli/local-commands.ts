@@ -53,6 +53,20 @@ export function addLocalCommands(program: Command): void {
     .option("--json", "print JSON")
     .action(async (logs, options) => (await import("./replay.js")).replayLogs(logs, options));
 
+  const obp = program.command("obp").description("prepare OBP for the limiter");
+
+  withExamples(obp.command("prepare"), "obp prepare --obp https://obp.example --dry-run")
+    .summary("let an OBP of generation v6 say who is calling")
+    .description(
+      "Grant the Scope CanGetCurrentConsumer to every Consumer that lacks it. Your own OBP login is read from " +
+        "OBP_ADMIN_USERNAME, OBP_ADMIN_PASSWORD and OBP_ADMIN_CONSUMER_KEY, or from OBP_ADMIN_AUTHORIZATION.",
+    )
+    .argument("[consumers...]", "Consumers' ids; all if left out")
+    .option("--obp <url>", "your OBP; obp.url if left out")
+    .option("--config <file>", "the settings")
+    .option("--dry-run", "say what would change, and change nothing")
+    .action(async (consumers, options) => (await import("./obp-prepare.js")).prepareObp(consumers, options));
+
   const config = program.command("config").description("check settings, or make them from OBP's props");
 
   withSettings(withExamples(config.command("check"), "config check limiter.yaml"))

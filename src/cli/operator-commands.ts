@@ -8,12 +8,11 @@ const CONSUMER = "a Consumer's id or name";
 export function addOperatorCommands(program: Command): void {
   addRecordCommands(program.command("records").description("list and change limit records"));
   addLimitCommands(program.command("limits").description("show or raise a Consumer's limits"));
-  write(
-    program.command("counters").description("reset a Consumer's counters"),
-    "reset",
-    "start all six windows afresh",
-    "counters reset 'Budget App' --reason 'our outage'",
-  )
+  const counters = program.command("counters").description("reset a Consumer's counters, or import OBP's");
+  write(counters, "import", "raise each window to what OBP's own limiter has counted", "counters import --dry-run")
+    .argument("[consumers...]", "ids or names; all if left out")
+    .action(async (consumers, options) => (await import("./counter-import.js")).importCounters(consumers, options));
+  write(counters, "reset", "start all six windows afresh", "counters reset 'Budget App' --reason 'our outage'")
     .argument("<consumer>", CONSUMER)
     .action(async (consumer, options) => (await import("./limits.js")).resetCounters(consumer, options));
   read(program, "consumers", "find Consumers by part of a name", "consumers budget")

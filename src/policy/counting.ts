@@ -52,8 +52,17 @@ export interface Counters {
   peek(subject: string, quota: Quota): Promise<Tally>;
 }
 
+/** An open window that was counted elsewhere. */
+export interface CarriedWindow {
+  readonly period: Period;
+  readonly count: number;
+  readonly resetMs: number;
+}
+
 export interface ResettableCounters extends Counters {
   reset(subject: string): Promise<void>;
+  /** Atomic. Takes over each of these windows that has a higher count, and gives the counts that there were. */
+  raise(subject: string, windows: readonly CarriedWindow[]): Promise<readonly number[]>;
 }
 
 /** Small facts that expire, shared by every replica. A store that cannot answer rejects. */

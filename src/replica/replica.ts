@@ -21,6 +21,7 @@ import { FailOpenStores } from "../policy/fail-open-stores.js";
 import { limiterOf } from "../policy/subjects.js";
 import { openCounterStores } from "../stores/counter-stores.js";
 import { EmbeddedCounters } from "../stores/counters/embedded-counters.js";
+import { openMongo } from "../stores/mongo.js";
 import { RecordAudit } from "../stores/records/record-audit.js";
 import { RecordSync } from "../stores/records/record-sync.js";
 import { TrafficHistory } from "../stores/traffic/traffic-history.js";
@@ -31,6 +32,7 @@ import { TripLog } from "../telemetry/trip-log.js";
 import { ActiveConfig } from "./active-config.js";
 import { ConsumerSearch } from "./consumer-search.js";
 import { Consumers } from "./consumers.js";
+import { CounterImport } from "./counter-import.js";
 import { Decider } from "./decider.js";
 import { addGauges } from "./gauges.js";
 import { Health } from "./health.js";
@@ -47,6 +49,7 @@ export interface Replica {
   readonly decider: Decider;
   readonly consumers: Consumers;
   readonly consumerSearch: ConsumerSearch;
+  readonly counterImport: CounterImport;
   readonly records: Records;
   readonly penalties: Penalties;
   readonly traffic: TrafficHistory;
@@ -84,7 +87,8 @@ export async function openReplica(
   const generation = new ObpGeneration(obp, log);
   const credential = syncCredentialOf(settings);
   const session = credential && new SyncSession(credential, obp, now);
-  const records = new RecordSync(settings, session, new RecordAudit(audit, stores), log);
+  const mongo = openMongo(settings["mongodb.url"]);
+  const records = new RecordSync(settings, mongo, session, new RecordAudit(audit, stores), log);
   records.start(() => config.rules.mode !== "off", stop);
 
   const names = new ConsumerNames(stores, namesById);
@@ -112,7 +116,7 @@ export async function openReplica(
     now,
   };
   const consumers = new Consumers(config, records, counters, names, audit);
-  const health = new Health(config, { obp, generation, identityEndpoint, redis, records }, stop);
+  const health = new Health(config, { obp, generation, identityEndpoint, redis, records }, log, stop);
   addGauges(metrics, health, config, meter);
   new Reloader(watcher, config, metrics, audit, log).start(stop);
 
@@ -122,6 +126,7 @@ export async function openReplica(
     decider: new Decider(config, dependencies, reporter, metrics),
     consumers,
     consumerSearch: new ConsumerSearch(consumers, records, names),
+    counterImport: new CounterImport(config, session, consumers, counters, audit),
     records: new Records(config, records, consumers),
     penalties: new Penalties(config, penalties, audit),
     traffic: new TrafficHistory(traffic, now),
@@ -130,7 +135,10 @@ export async function openReplica(
     metrics,
     obp,
     propagated: async () => (isAlone ? undefined : sleep(PROPAGATION_MS)),
-    close: async () => void (await Promise.all([records.store.close(), obp.close()])),
+    close: async () => {
+      await Promise.all([records.store.close(), obp.close()]);
+      await mongo?.close();
+    },
   };
 }
 

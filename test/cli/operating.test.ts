@@ -238,7 +238,7 @@ describe("doctor", () => {
     expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
 
     stack.intercept = (request) => {
-      if (request.url === V7.identityPath) return [404, {}];
+      if (request.url.includes("/consumers/current")) return [404, {}];
       const answer = stack.obp.answer(request);
       answer[1]?.rate_limiters?.[0].limits.push({ scope: "newer_scope" });
       return answer;
@@ -250,7 +250,7 @@ describe("doctor", () => {
     expect(await faults()).toEqual({
       code: 1,
       found: saying(
-        /answers 404.* => upgrade OBP/,
+        /answers 404.* => .*upgrade OBP/,
         /OBP-20006 => grant the sync user the Role CanReadCallLimits/,
         /=> on OBP, set self_service.rate_limit.enabled=false, use_consumer_limits=false$/,
         /no route here is in newer_scope/,
@@ -264,15 +264,12 @@ describe("doctor", () => {
     const { stack, faults } = await start({ settings: { mode: "shadow" } });
     expect((await faults()).found).toEqual(saying(/nothing enforces quotas/));
     stack.directory.limitersOn.consumer = true;
-    expect(await faults()).toEqual({ code: 0, found: [] });
-    stack.intercept = ({ url }) =>
-      url.endsWith("/current")
-        ? [200, { call_counters: { per_month: { calls_made: stack.lookUps().length } } }]
-        : undefined;
     expect(await faults()).toEqual({
       code: 1,
-      found: saying(/add getCurrentConsumerIdentity to rate_limiting.exclude_endpoints/),
+      found: saying(/add getCurrentConsumerIdentity.* to rate_limiting.exclude_endpoints/),
     });
+    stack.directory.excludedFunctions.add(V7.identityFunction);
+    expect(await faults()).toEqual({ code: 0, found: [] });
   });
 
   test("--rollback lists what exists only here", async () => {

@@ -286,7 +286,7 @@ describe("OBP's record endpoints", () => {
     const { add, active } = consumer();
     await add({ day: 9 });
     await stack.configure({ use_consumer_limits: false, rate_limiting_per_day: 5 });
-    expect(await active()).toMatchObject({ considered_rate_limit_ids: [], active_per_day_rate_limit: 5 });
+    expect(activeIn(await active())).toEqual(NONE);
     await stack.configure({ mode: "shadow" });
     expect(activeIn(await active())).toEqual(NONE);
     expect((await stack.call("/obp/v3.1.0/rate-limiting")).json.enabled).toBe(false);

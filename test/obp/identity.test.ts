@@ -345,7 +345,7 @@ test("an OBP without the identity endpoint keeps the replica unready, and is nam
   const stack = await startStack({
     ready: false,
     prepare(stack) {
-      stack.intercept = (request) => (request.url.includes("/consumers/current") ? [404, {}] : undefined);
+      stack.intercept = ({ url }) => (url.includes("/consumers/current") ? [404, {}] : undefined);
     },
   });
   const cause = expect.stringContaining(`answers 404 to GET ${V7.identityPath}`);

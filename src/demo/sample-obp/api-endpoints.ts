@@ -1,9 +1,10 @@
 // A few of OBP's ordinary endpoints, to have something to limit.
+import { parseJson, stringField } from "../../base/json.js";
 import { V7 } from "../../obp/generations.js";
+import type { Directory } from "./directory.js";
 import { type Endpoint, endpoint, ObpError, requireUser } from "./exchange.js";
 
 const SELF_SERVICE = [
-  "users",
   "users/email-validation",
   "banks/{bank}/user-invitations",
   "users/password-reset-url",
@@ -14,16 +15,18 @@ const SELF_SERVICE = [
   "account/check/scheme/iban",
 ];
 
-export function apiEndpoints(): Endpoint[] {
+export function apiEndpoints(directory: Directory): Endpoint[] {
   return [
     { ...endpoint("OPTIONS", "/**", () => [204]), unauthenticated: true },
     { ...endpoint("GET", "/status", () => [200, { status: "ok" }]), unauthenticated: true },
+    { ...endpoint("GET", "/alive", () => [200, "true"]), unauthenticated: true },
     endpoint("GET", "/obp/{version}/root", ({ named }) => [200, { version: named.version, connector: "sample" }]),
     endpoint("GET", "/obp/{version}/banks", () => [200, { banks: [{ id: "sample", full_name: "Sample Bank" }] }]),
     endpoint("GET", "/obp/{version}/api/tags", () => [200, { tags: ["Bank", "User"] }]),
     endpoint("GET", "/obp/{version}/users/current", ({ caller }) => {
-      const { id, name } = requireUser(caller);
-      return [200, { user_id: id, username: name }];
+      const { id, name, roles } = requireUser(caller);
+      const list = roles.map((role_name) => ({ role_name, bank_id: "" }));
+      return [200, { user_id: id, username: name, entitlements: { list } }];
     }),
     endpoint("GET", V7.identityPath, ({ caller: { consumer } }) => {
       if (consumer === undefined) throw new ObpError(401, "OBP-20200: The application cannot be identified. ");
@@ -40,6 +43,11 @@ export function apiEndpoints(): Endpoint[] {
     endpoint("DELETE", "/obp/{version}/signal-channels/{channel}", ({ caller, named }) => {
       requireUser(caller);
       return [200, { channel_name: named.channel, deleted: true }];
+    }),
+    endpoint("POST", "/obp/{version}/users", ({ request }) => {
+      const [name, password] = ["username", "password"].map((field) => stringField(parseJson(request.body), field));
+      if (!name || !password || directory.users.has(name)) return [201, {}];
+      return [201, { user_id: directory.addUser(name, [], password).id, username: name }];
     }),
     ...SELF_SERVICE.map((path) => endpoint("POST", `/obp/{version}/${path}`, () => [201, {}])),
   ];

@@ -3,6 +3,7 @@ import type { ListenAddress } from "../../config/values.js";
 import type { OperatorService } from "../../gen/obp/limiter/v1/operator_pb.js";
 import type { Replica } from "../../replica/replica.js";
 import { consumersApi } from "./consumers-api.js";
+import { counterImportApi } from "./counter-import-api.js";
 import { explainApi } from "./explain-api.js";
 import { limitsApi } from "./limits-api.js";
 import { penaltiesApi } from "./penalties-api.js";
@@ -13,16 +14,20 @@ import { trafficApi } from "./traffic-api.js";
 
 /** It needs nothing from OBP, so it works while OBP is drowning. */
 export function operatorService(replica: Replica, check: ListenAddress): ServiceImpl<typeof OperatorService> {
-  const { decider, consumers, records, penalties, traffic, config, health, metrics } = replica;
+  const { decider, consumers, counterImport, records, penalties, traffic, config, health, metrics } = replica;
   return {
     ...recordsApi(records, consumers),
     ...limitsApi(consumers, records, config),
+    ...counterImportApi(counterImport),
     ...penaltiesApi(penalties),
     ...consumersApi(replica.consumerSearch),
     ...trafficApi(traffic, replica.consumerSearch, penalties),
     ...explainApi(decider),
     getStatus: () => statusOf(health, config, metrics, penalties),
-    listRollbackLosses: () => rollbackLosses(records, penalties, config),
+    listRollbackLosses: async () => ({
+      ...(await rollbackLosses(records, penalties, config)),
+      obpGeneration: health.connections.generation.current?.name,
+    }),
     // Loaded on demand, with its gRPC client, which a replica otherwise never needs.
     diagnose: async () => ({
       findings: await (await import("./doctor/doctor.js")).diagnose(health, config, check, decider.addressReadings),

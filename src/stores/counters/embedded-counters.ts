@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { GroupCharge, Standing } from "../../policy/counting.js";
+import type { CarriedWindow, GroupCharge, Standing } from "../../policy/counting.js";
 import {
   countCall,
   isFull,
@@ -9,6 +9,7 @@ import {
   type Usage,
 } from "../../policy/counting.js";
 import { isConsumerSubject, ungrouped } from "../../policy/subjects.js";
+import { raiseInPlace } from "./raise-counts.js";
 
 const MAX_SUBJECTS = 500_000;
 
@@ -35,6 +36,12 @@ export class EmbeddedCounters implements ResettableCounters {
   async peek(subject: string, quota: Quota): Promise<Tally> {
     const { usages } = this.standing(subject, quota, this.now());
     return { admitted: !usages.some(isFull), usages };
+  }
+
+  async raise(subject: string, windows: readonly CarriedWindow[]): Promise<number[]> {
+    const open = this.subjectsLike(subject).get(subject) ?? [];
+    this.subjectsLike(subject).set(subject, open);
+    return raiseInPlace(open, windows, this.now());
   }
 
   async reset(subject: string): Promise<void> {

@@ -1,8 +1,9 @@
 import slotOf from "cluster-key-slot";
-import type { GroupCharge, Quota, ResettableCounters, Tally } from "../../policy/counting.js";
+import type { CarriedWindow, GroupCharge, Quota, ResettableCounters, Tally } from "../../policy/counting.js";
 import { ungrouped } from "../../policy/subjects.js";
 import type { RedisConnection, Script } from "../redis/connection.js";
 import { Batch } from "./batch.js";
+import { RAISE_SCRIPT, raiseArguments } from "./raise-counts.js";
 import { TAKE_SCRIPT } from "./take-script.js";
 
 const SLOTS = 16_384;
@@ -10,6 +11,7 @@ const SLOTS = 16_384;
 /** Calls that arrive in one tick of the event loop share a script call, or on a Cluster one for each slot. */
 export class RedisCounters implements ResettableCounters {
   private readonly script: Script<Buffer>;
+  private readonly raiseScript: Script<number[]>;
   /** By slot. */
   private open: Map<number, Batch> | undefined;
 
@@ -18,6 +20,7 @@ export class RedisCounters implements ResettableCounters {
     private readonly now: () => number = Date.now,
   ) {
     this.script = redis.script("take", TAKE_SCRIPT);
+    this.raiseScript = redis.script("raise", RAISE_SCRIPT);
   }
 
   take(subject: string, quota: Quota, cost = 1, group?: GroupCharge): Promise<Tally> {
@@ -33,6 +36,10 @@ export class RedisCounters implements ResettableCounters {
   peek(subject: string, quota: Quota): Promise<Tally> {
     const key = this.keyOf(subject);
     return this.batchFor(key, quota).peek(key, quota);
+  }
+
+  raise(subject: string, windows: readonly CarriedWindow[]): Promise<number[]> {
+    return this.raiseScript([this.keyOf(subject)], raiseArguments(windows));
   }
 
   async reset(subject: string): Promise<void> {
