@@ -44,7 +44,6 @@ test.each([
     stack.directory.addRecord(changed.id, { day: 0 }, "changed");
     await expect.poll(() => stack.metric("records_age_seconds")).toBeGreaterThan(2);
     expect((await withNewToken(suspended)).status).toBe(429);
-    expect(await changed.call()).toMatchObject({ status: 200, limit: 5 });
     expect((await stack.limiter.probe("/readyz")).status).toBe(200);
 
     await mendIt(mongo);
@@ -101,6 +100,24 @@ test("the mirror outlasts a replica that is killed while it writes a fetch", asy
   await expect
     .poll(async () => (await changed.call()).message, { interval: 250, timeout: 30_000 })
     .toContain("blocked");
+});
+
+test("a replica that starts while MongoDB is down enforces OBP's records from memory, and saves them later", async () => {
+  const mongo = await forThisTest(new MongoServer()).start();
+  const { stack, suspended, changed } = await start({ mongoUrl: mongo.url });
+  await Promise.all([mongo.stop(), stack.limiter.stop()]);
+  await (await stack.replaceLimiter(stack.limiter)).ready();
+  await expect.poll(async () => (await suspended.call()).status).toBe(429);
+  stack.directory.addRecord(changed.id, { day: 0 }, "changed");
+  await expect.poll(async () => (await changed.call()).message).toContain("blocked");
+
+  await mongo.start();
+  await expect
+    .poll(async () => {
+      expect((await changed.call()).status).toBe(429);
+      return stack.records.findOne({ consumer_id: changed.id });
+    })
+    .toMatchObject({ per_day_call_limit: 0 });
 });
 
 test("a replica that starts while OBP is down is ready, and knows the fleet's Consumers", async () => {

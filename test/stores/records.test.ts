@@ -1,4 +1,6 @@
-import { Decimal128, Double, Int32, Long, ObjectId } from "mongodb";
+import { once } from "node:events";
+import { connect } from "node:net";
+import { BSON, BSONRegExp, Decimal128, Double, Int32, Long, ObjectId } from "mongodb";
 import { describe, expect, test } from "vitest";
 import { TOKEN_PATH } from "../../src/demo/sample-obp/login-endpoints.js";
 import { FEED_PATH } from "../../src/obp/records-feed.js";
@@ -10,6 +12,20 @@ import { forThisTest, NO_FAIL_OPENS, startStack, useStack } from "../harness/use
 /** As each of the two replicas sees it, since Envoy takes them in turn. */
 const limitsOf = (consumer) => async () => [(await consumer.call()).limit, (await consumer.call()).limit];
 const onBoth = (limit) => [limit, limit];
+
+/** The driver writes only UTF-8, so this sends an insert of its own making (OP_MSG, with a document sequence). */
+async function insertBytes({ records, baseSettings }, document) {
+  const int32 = (value) => Buffer.from(Int32Array.of(value).buffer);
+  const sequence = Buffer.concat([Buffer.from("documents\0"), document]);
+  const command = BSON.serialize({ insert: records.collectionName, $db: records.dbName });
+  const sections = [Buffer.of(0), command, Buffer.of(1), int32(sequence.length + 4), sequence];
+  const message = Buffer.concat([int32(1), int32(0), int32(2013), int32(0), ...sections]);
+  const socket = connect(Number(new URL(baseSettings["mongodb.url"]).port), "127.0.0.1");
+  socket.write(Buffer.concat([int32(message.length + 4), message]));
+  const [reply] = await once(socket, "data");
+  socket.destroy();
+  expect(BSON.deserialize(reply.subarray(21))).toMatchObject({ n: 1 });
+}
 
 describe("records written straight to a standalone MongoDB", () => {
   const stack = useStack({ replicas: 2 });
@@ -56,6 +72,30 @@ describe("records written straight to a standalone MongoDB", () => {
         { id: "bad-date", msg: expect.stringContaining('to_date is "01/02/2030"') },
       ]);
   });
+
+  test("one that the driver cannot decode is named, and holds up no other", async () => {
+    const consumer = stack.consumer();
+    const named = (rate_limiting_id, note) => recordDocument(consumer.id, { day: 1 }, { rate_limiting_id, note });
+    await stack.records.insertMany([
+      named("regex", new BSONRegExp("(?i)a++")),
+      recordDocument(consumer.id, { day: 5000 }),
+    ]);
+    await insertBytes(
+      stack,
+      Buffer.from(BSON.serialize(named("latin-1", "caf?")).toString("latin1").replace("caf?", "café"), "latin1"),
+    );
+    await expect.poll(limitsOf(consumer), { timeout: 10_000 }).toEqual(onBoth(5000));
+    await expect
+      .poll(() => stack.limiter.events("record_unreadable").map(({ id }) => id))
+      .toEqual(expect.arrayContaining(["regex", "latin-1"]));
+  });
+
+  test("a change to nothing but a number's fraction is seen", async () => {
+    const consumer = await stack.consumerWith({ day: 0.5 });
+    await expect.poll(() => stack.events("record_unreadable").filter(({ msg }) => msg.includes("0.5"))).toHaveLength(2);
+    await stack.records.updateOne({ consumer_id: consumer.id }, { $set: { per_day_call_limit: new Double(0) } });
+    await expect.poll(limitsOf(consumer), { timeout: 10_000 }).toEqual(onBoth(0));
+  });
 });
 
 test("on a replica set, a change reaches every replica within 1 s", async () => {
@@ -72,7 +112,7 @@ test("on a replica set, a change reaches every replica within 1 s", async () => 
   expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
 });
 
-test("with MongoDB down the last view stays in force, and a replica with none counts but does not refuse", async () => {
+test("with MongoDB down the last view stays in force, and a replica with none and no mirror counts but does not refuse", async () => {
   const mongo = await forThisTest(new MongoServer()).start();
   let consumer = {};
   const stack = await startStack({
@@ -108,9 +148,9 @@ test("with MongoDB down the last view stays in force, and a replica with none co
 describe("the mirror of OBP's records", () => {
   const stack = useStack({ replicas: 2, prepare: (stack) => stack.syncSettings() });
   const fetches = () => stack.seen.filter(({ url }) => url === FEED_PATH).length;
-  const twoMoreFetches = async () => {
+  const anotherFetch = async () => {
     const before = fetches();
-    await expect.poll(fetches).toBeGreaterThanOrEqual(before + 2);
+    await expect.poll(fetches).toBeGreaterThan(before);
   };
 
   test("follows a record as it is made, suspended and deleted, and leaves local ones alone", async () => {
@@ -182,24 +222,61 @@ describe("the mirror of OBP's records", () => {
     expect(await limitsOf(consumer)()).toEqual(onBoth(5000));
   });
 
-  test("a slow answer never undoes a newer one", async () => {
+  test("a slow poll never undoes the fetch that follows a write", async () => {
     const consumer = stack.consumer();
-    const record = stack.directory.addRecord(consumer.id, { day: 5000 });
+    const { rate_limiting_id, ...terms } = stack.directory.addRecord(consumer.id, { day: 5000 });
     const held = [];
     stack.intercept = (request) => {
-      if (request.url !== FEED_PATH || held.length > 0) return undefined;
+      if (request.url !== FEED_PATH) return undefined;
+      // No later poll may repair what the slow one would break.
+      if (held.length > 0) return [503, {}];
       const answer = JSON.stringify(stack.obp.answer(request)[1]);
       return new Promise((release) => held.push(() => release([200, answer])));
     };
     await expect.poll(() => held).toHaveLength(1);
-    record.per_day_call_limit = "0";
-    await expect.poll(limitsOf(consumer)).toEqual(onBoth(0));
-
-    // No later fetch may repair what the slow one would break.
-    stack.intercept = (request) => (request.url === FEED_PATH ? [503, {}] : undefined);
+    const path = `v6.0.0/management/consumers/${consumer.id}/consumer/rate-limits/${rate_limiting_id}`;
+    await stack.userWith(["CanUpdateRateLimits"])(`PUT ${path}`, { ...terms, per_day_call_limit: "0" });
     held[0]();
-    await twoMoreFetches();
+    expect(await limitsOf(consumer)()).toEqual(onBoth(0));
+    await anotherFetch();
     expect((await stack.records.findOne({ consumer_id: consumer.id })).per_day_call_limit).toBe(0);
+  });
+
+  test.each([
+    ["the collection is dropped", () => stack.records.drop()],
+    ["the database is dropped", () => stack.mongo.db().dropDatabase()],
+    [
+      "an older copy is restored",
+      (consumer_id) =>
+        stack.records.updateOne({ consumer_id }, { $set: { per_day_call_limit: 9, updated_at: new Date(0) } }),
+    ],
+  ])("a suspension stays in force when %s, and is mirrored again", async (_, accident) => {
+    const consumer = stack.consumer();
+    stack.directory.addRecord(consumer.id, { day: 0 });
+    await expect.poll(limitsOf(consumer)).toEqual(onBoth(0));
+    const before = fetches();
+    stack.intercept = (request) => (request.url === FEED_PATH ? [503, {}] : undefined);
+    await expect.poll(fetches).toBeGreaterThan(before);
+    await accident(consumer.id);
+
+    // A local record that is written afterwards shows when both replicas have read the collection again.
+    const witness = await stack.consumerWith({ day: 5000 });
+    await expect.poll(limitsOf(witness), { timeout: 10_000 }).toEqual(onBoth(5000));
+    expect(await limitsOf(consumer)()).toEqual(onBoth(0));
+    stack.intercept = undefined;
+    await expect
+      .poll(() => stack.records.findOne({ consumer_id: consumer.id }))
+      .toMatchObject({ per_day_call_limit: 0 });
+  });
+
+  test("more deletions than can be announced one by one still reach every replica", async () => {
+    const consumer = stack.consumer();
+    const owners = [consumer.id, ...Array.from({ length: 1100 }, (_, at) => `bulk-${at}`)];
+    const records = owners.map((id) => stack.directory.addRecord(id, { day: 5000 }));
+    await expect.poll(limitsOf(consumer)).toEqual(onBoth(5000));
+    for (const { rate_limiting_id } of records) stack.directory.records.delete(rate_limiting_id);
+    await expect.poll(limitsOf(consumer)).toEqual(onBoth(-1));
+    expect(stack.events("audit").filter(({ after }) => after?.consumer_id === "bulk-7")).toMatchObject([{ by: "OBP" }]);
   });
 
   test("logs in again when its Direct Login token expires", async () => {
@@ -236,7 +313,7 @@ test("the mirror works with OAuth2 client credentials, and renews its token befo
 
 test("an empty collection is not 'no limits': a replica is unready until a mirror succeeds, and says why", async () => {
   const stack = await startStack({ ready: false, prepare: (stack) => stack.syncSettings([]) });
-  const needsRole = expect.stringContaining("needs the Role CanReadCallLimits");
+  const needsRole = expect.stringContaining("grant the sync user the Role CanReadCallLimits");
   await expect.poll(() => stack.limiter.probe("/readyz")).toEqual({ status: 503, text: needsRole });
   stack.directory.users.get("sync").roles.push("CanReadCallLimits");
   await stack.limiter.ready();

@@ -38,9 +38,9 @@ export class RecordView implements RecordSource {
   }
 
   hasAnyFrom(source: StoredRecord["source"]): boolean {
- for (const record of this) if (record.source === source) return true;
- return false;
-}
+    for (const record of this) if (record.source === source) return true;
+    return false;
+  }
 
   /** By key, duplicates included. */
   get stored(): Pick<RecordDocuments, "size" | "get"> {
