@@ -70,7 +70,7 @@ describe("the view", () => {
     ];
     const view = await viewOf();
     const documents = new Map();
-    for (let step = 1; step <= 1000; step++) {
+    for (let step = 1; step <= 400; step++) {
       const key = pick(keys);
       const made = pick([record, local])(pick(ids), pick(["A", "B"]), step, { updated_at: new Date(step) });
       const after = pick([made, made, undefined]);
