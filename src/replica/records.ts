@@ -55,9 +55,14 @@ export class Records {
     return this.sync.session !== undefined;
   }
 
-  /** Mirrors a change that OBP has just made. */
-  catchUp(): Promise<void> {
-    return this.sync.catchUp();
+  /** Mirrors a change that OBP has just made to these Consumers' records. */
+  catchUp(consumerIds: Iterable<string>): Promise<void> {
+    return this.sync.catchUp(consumerIds);
+  }
+
+  /** The same when OBP does not say whose records it changed. */
+  catchUpByPoll(): Promise<void> {
+    return this.sync.catchUpByPoll();
   }
 
   add(

@@ -88,7 +88,7 @@ export async function openReplica(
   const credential = syncCredentialOf(settings);
   const session = credential && new SyncSession(credential, obp, now);
   const mongo = openMongo(settings["mongodb.url"]);
-  const records = new RecordSync(settings, mongo, session, new RecordAudit(audit, stores), log);
+  const records = new RecordSync(settings, mongo, session, generation, new RecordAudit(audit, stores), log);
   records.start(() => config.rules.mode !== "off", stop);
 
   const names = new ConsumerNames(stores, namesById);

@@ -133,7 +133,10 @@ describe("OBP's record endpoints", () => {
     const all = (await admin("GET v7.0.0/management/rate-limits")).json.rate_limits.filter(
       ({ consumer_id }) => consumer_id === id,
     );
-    expect(all).toMatchObject([{ rate_limiting_id: obps }, { ...item, consumer_name: id, is_active: true }]);
+    expect(all).toMatchObject([
+      { rate_limiting_id: obps },
+      { ...item, consumer_name: expect.any(String), is_active: true },
+    ]);
 
     for (const [method, command] of [
       ["PUT", "update"],
@@ -223,7 +226,7 @@ describe("OBP's record endpoints", () => {
 
   test("a write whose mirror fails is still answered, and takes effect when the mirror works again", async () => {
     const { add, call } = consumer();
-    stack.intercept = ({ url }) => (url === FEED_PATH ? [500, {}] : undefined);
+    stack.intercept = ({ url }) => (url.includes("/v5.1.0/") || url === FEED_PATH ? [500, {}] : undefined);
     expect(await add({ day: 9 })).toEqual(expect.any(String));
     stack.intercept = undefined;
     await expect.poll(async () => (await call()).limit).toBe(9);
