@@ -1,9 +1,9 @@
 import { text } from "node:stream/consumers";
 import { readText } from "../base/text-file.js";
 import { loadConfig } from "../config/config.js";
-import { cutOverAdvice } from "../config/cut-over-advice.js";
 import { importProps } from "../config/props-import.js";
 import { missingForServe } from "../config/requirements.js";
+import { cutOverAdvice } from "./cut-over-advice.js";
 import { print, remark } from "./output.js";
 
 export function checkConfig(file: string | undefined): void {

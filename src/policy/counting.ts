@@ -59,7 +59,7 @@ export interface CarriedWindow {
   readonly resetMs: number;
 }
 
-export interface ResettableCounters extends Counters {
+export interface CounterStore extends Counters {
   reset(subject: string): Promise<void>;
   /** Atomic. Takes over each of these windows that has a higher count, and gives the counts that there were. */
   raise(subject: string, windows: readonly CarriedWindow[]): Promise<readonly number[]>;

@@ -3,7 +3,7 @@ import type { ConsumerNames } from "../obp/identities/consumer-names.js";
 import type { ActiveLimits } from "../policy/active-limits.js";
 import { activeLimits } from "../policy/active-limits.js";
 import { COUNT_ONLY } from "../policy/consumer-quota.js";
-import type { ResettableCounters, Usage } from "../policy/counting.js";
+import type { CounterStore, Usage } from "../policy/counting.js";
 import { consumerSubject } from "../policy/subjects.js";
 import type { RecordSync } from "../stores/records/record-sync.js";
 import type { Audit, Author } from "../telemetry/audit.js";
@@ -27,7 +27,7 @@ export class Consumers {
   constructor(
     private readonly config: ActiveConfig,
     private readonly records: RecordSync,
-    private readonly counters: ResettableCounters,
+    private readonly counters: CounterStore,
     private readonly names: ConsumerNames,
     private readonly audit: Audit,
   ) {}

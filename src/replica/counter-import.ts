@@ -4,7 +4,7 @@ import { forEachGently } from "../obp/each-consumer.js";
 import { ListRefused, listConsumers } from "../obp/records-feed.js";
 import type { SyncSession } from "../obp/sync-session.js";
 import { COUNT_ONLY } from "../policy/consumer-quota.js";
-import type { CarriedWindow, ResettableCounters } from "../policy/counting.js";
+import type { CarriedWindow, CounterStore } from "../policy/counting.js";
 import type { PeriodName } from "../policy/periods.js";
 import { consumerSubject } from "../policy/subjects.js";
 import type { Audit, WriteOptions } from "../telemetry/audit.js";
@@ -37,7 +37,7 @@ export class CounterImport {
     private readonly config: ActiveConfig,
     private readonly session: SyncSession | undefined,
     private readonly consumers: Consumers,
-    private readonly counters: ResettableCounters,
+    private readonly counters: CounterStore,
     private readonly audit: Audit,
   ) {}
 

@@ -76,12 +76,8 @@ export async function openReplica(
   const metrics = new Metrics();
   const audit = auditTo(log);
 
-  const { counters, marks, penalties, traffic, namesById, redis } = await openCounterStores(
-    settings,
-    metrics,
-    log,
-    stop,
-  );
+  const counterStores = await openCounterStores(settings, metrics, log, stop);
+  const { counters, marks, penalties, traffic, namesById, redis } = counterStores;
   const stores = new FailOpenStores(counters, marks, () => metrics.failOpens.redis++, localFallback(config));
   const obp = new ObpClient(settings["obp.url"] ?? "", obpAuthorities(settings), settings.apiPathZero);
   const generation = new ObpGeneration(obp, log);
@@ -136,7 +132,7 @@ export async function openReplica(
     obp,
     propagated: async () => (isAlone ? undefined : sleep(PROPAGATION_MS)),
     close: async () => {
-      await Promise.all([records.store.close(), obp.close()]);
+      await Promise.all([counterStores.close(), records.store.close(), obp.close()]);
       await mongo?.close();
     },
   };

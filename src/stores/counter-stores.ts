@@ -4,9 +4,10 @@ import { Outage } from "../base/outage.js";
 import type { Settings } from "../config/schema.js";
 import { redisPems } from "../config/tls-files.js";
 import type { NameStore } from "../obp/identities/consumer-names.js";
-import type { Marks, ResettableCounters } from "../policy/counting.js";
+import type { CounterStore, Marks } from "../policy/counting.js";
 import { SECOND } from "../policy/periods.js";
 import type { Metrics } from "../telemetry/metrics.js";
+import { CachedCounters } from "./counters/cached-counters.js";
 import { EmbeddedCounters } from "./counters/embedded-counters.js";
 import { EmbeddedMarks } from "./counters/embedded-marks.js";
 import { RedisCounters } from "./counters/redis-counters.js";
@@ -26,13 +27,15 @@ import type { TrafficStore } from "./traffic/traffic-store.js";
 const REFRESH_MS = 250;
 
 export interface CounterStores {
-  readonly counters: ResettableCounters;
+  readonly counters: CounterStore;
   readonly marks: Marks;
   readonly penalties: PenaltyView;
   readonly traffic: TrafficStore;
   readonly namesById: NameStore;
   /** Absent for the embedded store. */
   readonly redis: RedisConnection | undefined;
+  /** Counts what is still waiting to be, and disconnects. */
+  close(): Promise<void>;
 }
 
 /** On Redis, or in this process when there is no `redis.url`. Resolves even if Redis is down, and runs until `stop`. */
@@ -52,11 +55,11 @@ export async function openCounterStores(
       traffic: new EmbeddedTraffic(),
       namesById: new EmbeddedNames(),
       redis: undefined,
+      close: async () => undefined,
     };
   }
   const outage = new Outage("Redis", log);
   const redis = new RedisConnection(redisSettings(url, settings), outage, (ms) => metrics.redisLatency.observe(ms));
-  stop.addEventListener("abort", () => redis.close());
   const losses = new DataLossWatch(redis, () => {
     metrics.redisDataLosses.inc();
     log.error({ event: "redis_data_lost" }, "Redis has lost data, so some counts have started afresh");
@@ -72,13 +75,15 @@ export async function openCounterStores(
   void repeat(REFRESH_MS, stop, () => penalties.refresh(), failed);
   void repeat(REFRESH_MS, stop, () => redis.recover(), failed);
   void repeat(SECOND.ms, stop, () => losses.check(), failed);
+  const counters = new CachedCounters(new RedisCounters(redis));
   return {
-    counters: new RedisCounters(redis),
+    counters,
     marks: new RedisMarks(redis),
     penalties,
     traffic: new RedisTraffic(redis),
     namesById: new RedisNames(redis),
     redis,
+    close: () => counters.flush().then(() => redis.close()),
   };
 }
 

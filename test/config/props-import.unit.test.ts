@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parse } from "yaml";
+import { cutOverAdvice } from "../../src/cli/cut-over-advice.js";
 import { loadConfig } from "../../src/config/config.js";
-import { cutOverAdvice } from "../../src/config/cut-over-advice.js";
 import { importProps } from "../../src/config/props-import.js";
 
 /** `named` are the inputs, and `beside` the files that those may name. */

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { GroupCharge, Quota, ResettableCounters, Tally, Usage } from "../../policy/counting.js";
+import type { CarriedWindow, CounterStore, GroupCharge, Quota, Tally, Usage } from "../../policy/counting.js";
 import { isFull } from "../../policy/counting.js";
 
 const FLUSH_MS = 50;
@@ -24,11 +24,11 @@ interface CachedRefusal {
  * Waits for the store only when the answer depends on it. A subject with no limit is admitted at once, and one with a
  * full window is refused from memory. What must still be counted is added in the background.
  */
-export class CachedCounters implements ResettableCounters {
+export class CachedCounters implements CounterStore {
   private readonly refusals = new LRUCache<string, CachedRefusal>({ max: MAX_REFUSALS });
   private pending = new Map<string, { readonly quota: Quota; calls: number }>();
 
-  constructor(private readonly store: ResettableCounters) {}
+  constructor(private readonly store: CounterStore) {}
 
   take(subject: string, quota: Quota, cost = 1, group?: GroupCharge): Promise<Tally> {
     if (group === undefined && !quota.hasLimit) {
@@ -50,6 +50,10 @@ export class CachedCounters implements ResettableCounters {
   peek(subject: string, quota: Quota): Promise<Tally> {
     this.flushOne(subject);
     return this.store.peek(subject, quota);
+  }
+
+  raise(subject: string, windows: readonly CarriedWindow[]): Promise<readonly number[]> {
+    return this.store.raise(subject, windows);
   }
 
   async reset(subject: string): Promise<void> {

@@ -1,13 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { CarriedWindow, GroupCharge, Standing } from "../../policy/counting.js";
-import {
-  countCall,
-  isFull,
-  type Quota,
-  type ResettableCounters,
-  type Tally,
-  type Usage,
-} from "../../policy/counting.js";
+import { type CounterStore, countCall, isFull, type Quota, type Tally, type Usage } from "../../policy/counting.js";
 import { isConsumerSubject, ungrouped } from "../../policy/subjects.js";
 import { raiseInPlace } from "./raise-counts.js";
 
@@ -17,7 +10,7 @@ const MAX_SUBJECTS = 500_000;
 type OpenWindows = { count: number; endsAt: number }[];
 
 /** The counting primitive for a single process. */
-export class EmbeddedCounters implements ResettableCounters {
+export class EmbeddedCounters implements CounterStore {
   // Apart, so that a flood of addresses cannot push out a Consumer's counters.
   private readonly consumers = new LRUCache<string, OpenWindows>({ max: MAX_SUBJECTS });
   private readonly others = new LRUCache<string, OpenWindows>({ max: MAX_SUBJECTS });

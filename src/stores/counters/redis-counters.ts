@@ -1,5 +1,5 @@
 import slotOf from "cluster-key-slot";
-import type { CarriedWindow, GroupCharge, Quota, ResettableCounters, Tally } from "../../policy/counting.js";
+import type { CarriedWindow, CounterStore, GroupCharge, Quota, Tally } from "../../policy/counting.js";
 import { ungrouped } from "../../policy/subjects.js";
 import type { RedisConnection, Script } from "../redis/connection.js";
 import { Batch } from "./batch.js";
@@ -9,7 +9,7 @@ import { TAKE_SCRIPT } from "./take-script.js";
 const SLOTS = 16_384;
 
 /** Calls that arrive in one tick of the event loop share a script call, or on a Cluster one for each slot. */
-export class RedisCounters implements ResettableCounters {
+export class RedisCounters implements CounterStore {
   private readonly script: Script<Buffer>;
   private readonly raiseScript: Script<number[]>;
   /** By slot. */

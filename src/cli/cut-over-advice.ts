@@ -1,5 +1,7 @@
-import type { ImportedProps } from "./props-import.js";
-import { flag } from "./values.js";
+import type { ImportedProps } from "../config/props-import.js";
+import { flag } from "../config/values.js";
+import type { Generation } from "../obp/generations.js";
+import { GENERATIONS, V6, V7 } from "../obp/generations.js";
 
 export interface Advice {
   readonly heading: string;
@@ -7,8 +9,8 @@ export interface Advice {
 }
 
 /** Props do not tell which generation they are for. */
-const V7 = "a v7 OBP (one that serves /obp/v7.0.0/consumers/current/identity)";
-const V6 = "a v6 OBP (an older one; `obp-limiter status` says which yours is)";
+const A_V7 = `a v7 OBP (one that serves ${V7.identityPath})`;
+const A_V6 = "a v6 OBP (an older one; `obp-limiter status` says which yours is)";
 
 /** What an operator must know before the imported settings replace OBP's own limiters. */
 export function cutOverAdvice(imported: ImportedProps): Advice[] {
@@ -16,15 +18,15 @@ export function cutOverAdvice(imported: ImportedProps): Advice[] {
     { heading: "Changed or left out", lines: imported.remarks },
     { heading: "Still to set here", lines: stillToSet(imported) },
     {
-      heading: `Before any traffic goes through Envoy, set on ${V7}`,
+      heading: `Before any traffic goes through Envoy, set on ${A_V7}`,
       lines: [
         "trust.proxy.enabled=true",
         "trust.proxy.header=X-Forwarded-For",
         "trust.proxy.peers=<the addresses of your load balancer, Envoy and the limiter>",
-        excluding(imported, EXEMPT_HERE, "getCurrentConsumerIdentity"),
+        excluding(imported, EXEMPT_HERE, V7),
       ],
     },
-    { heading: `Or set on ${V6}`, lines: preparingV6(imported) },
+    { heading: `Or set on ${A_V6}`, lines: preparingV6(imported) },
     {
       heading: "At cut-over, set mode: enforce here, run `obp-limiter counters import`, and then set on OBP",
       lines: [
@@ -40,7 +42,7 @@ export function cutOverAdvice(imported: ImportedProps): Advice[] {
 
 /** They are what v7 excludes by default. v6 excludes only the first. */
 const EXEMPT_HERE = ["root", "getOAuth2ServerWellKnown"];
-const LOOK_UPS = ["getCurrentConsumerIdentity", "getCurrentConsumer"];
+const LIMITERS_OWN_CALLS = GENERATIONS.flatMap(({ functionsToExclude }) => functionsToExclude);
 
 function excluded({ props }: ImportedProps): string[] | undefined {
   return props
@@ -49,8 +51,8 @@ function excluded({ props }: ImportedProps): string[] | undefined {
     .flatMap((name) => name.trim() || []);
 }
 
-function excluding(imported: ImportedProps, byDefault: readonly string[], lookUp: string): string {
-  return `rate_limiting.exclude_endpoints=${[...new Set([...(excluded(imported) ?? byDefault), lookUp])].join(",")}`;
+function excluding(imported: ImportedProps, byDefault: readonly string[], { functionsToExclude }: Generation): string {
+  return `rate_limiting.exclude_endpoints=${[...new Set([...(excluded(imported) ?? byDefault), ...functionsToExclude])].join(",")}`;
 }
 
 function preparingV6(imported: ImportedProps): string[] {
@@ -61,7 +63,7 @@ function preparingV6(imported: ImportedProps): string[] {
     ...when(props.has("require_scopes_for_listed_roles"), "require_scopes_for_listed_roles"),
   ];
   return [
-    excluding(imported, ["root"], "getCurrentConsumer"),
+    excluding(imported, ["root"], V6),
     "allow_entitlements_or_scopes=true",
     "Run `obp-limiter obp prepare --dry-run` first, to see what that prop newly permits, and then `obp-limiter obp prepare`.",
     ...when(
@@ -89,7 +91,9 @@ function newlyEnforced(imported: ImportedProps): string[] {
   const { settings } = imported.config;
   const quota = settings.use_consumer_limits;
   const anonymous = settings.user_consumer_limit_anonymous_access;
-  const uncounted = (excluded(imported) ?? []).filter((name) => ![...EXEMPT_HERE, ...LOOK_UPS].includes(name));
+  const uncounted = (excluded(imported) ?? []).filter(
+    (name) => ![...EXEMPT_HERE, ...LIMITERS_OWN_CALLS].includes(name),
+  );
   const zeros = Object.entries(settings).flatMap(([name, value]) =>
     value === 0 && /^rate_limiting_per_|anonymous/.test(name) ? name : [],
   );
