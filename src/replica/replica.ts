@@ -21,6 +21,7 @@ import { FailOpenStores } from "../policy/fail-open-stores.js";
 import { limiterOf } from "../policy/subjects.js";
 import { openCounterStores } from "../stores/counter-stores.js";
 import { EmbeddedCounters } from "../stores/counters/embedded-counters.js";
+import { openMongo } from "../stores/mongo.js";
 import { RecordAudit } from "../stores/records/record-audit.js";
 import { RecordSync } from "../stores/records/record-sync.js";
 import { TrafficHistory } from "../stores/traffic/traffic-history.js";
@@ -84,7 +85,8 @@ export async function openReplica(
   const generation = new ObpGeneration(obp, log);
   const credential = syncCredentialOf(settings);
   const session = credential && new SyncSession(credential, obp, now);
-  const records = new RecordSync(settings, session, new RecordAudit(audit, stores), log);
+  const mongo = openMongo(settings["mongodb.url"]);
+  const records = new RecordSync(settings, mongo, session, new RecordAudit(audit, stores), log);
   records.start(() => config.rules.mode !== "off", stop);
 
   const names = new ConsumerNames(stores, namesById);
@@ -130,7 +132,10 @@ export async function openReplica(
     metrics,
     obp,
     propagated: async () => (isAlone ? undefined : sleep(PROPAGATION_MS)),
-    close: async () => void (await Promise.all([records.store.close(), obp.close()])),
+    close: async () => {
+      await Promise.all([records.store.close(), obp.close()]);
+      await mongo?.close();
+    },
   };
 }
 

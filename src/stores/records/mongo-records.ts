@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type AnyBulkWriteOperation, MongoClient } from "mongodb";
+import type { AnyBulkWriteOperation } from "mongodb";
 import pLimit from "p-limit";
 import { repeat } from "../../base/loops.js";
 import { inSlices } from "../../base/slices.js";
 import { SECOND } from "../../policy/periods.js";
+import type { Mongo } from "../mongo.js";
 import {
   type Collections,
   collectionsOf,
@@ -27,26 +28,17 @@ const LEASE = { applying_until: { $add: ["$$NOW", APPLY_LEASE_MS] } };
 const THE_STATE = { _id: STATE_ID } as const;
 
 export class MongoRecords implements RecordStore {
-  private readonly client: MongoClient;
   private readonly collections: Collections;
   private readonly follower: MongoFollower;
   private readonly lock = pLimit(1);
   private indexing: Promise<unknown> | undefined;
 
   constructor(
-    url: string,
+    private readonly mongo: Mongo,
     readonly view: RecordView,
     events: FollowerEvents,
   ) {
-    this.client = new MongoClient(url, {
-      appName: "obp-limiter",
-      // A secondary could still lack a change that has been announced.
-      readPreference: "primary",
-      serverSelectionTimeoutMS: 2 * SECOND.ms,
-      connectTimeoutMS: 5 * SECOND.ms,
-      socketTimeoutMS: 20 * SECOND.ms,
-    });
-    this.collections = collectionsOf(this.client.db());
+    this.collections = collectionsOf(mongo.db);
     this.follower = new MongoFollower(this.collections, view, events);
   }
 
@@ -56,8 +48,7 @@ export class MongoRecords implements RecordStore {
 
   refresh(): Promise<void> {
     return this.lock(async () => {
-      // The driver does not try again by itself when its first connection fails.
-      await this.client.connect();
+      await this.mongo.connect();
       // Limiting does not need them, so a failure is left for `doctor` to report.
       this.indexing ??= this.collections.records
         .createIndexes(INDEXED_FIELDS.map((field) => ({ key: { [field]: 1 } })))
@@ -127,7 +118,6 @@ export class MongoRecords implements RecordStore {
 
   async close(): Promise<void> {
     await this.follower.close();
-    await this.client.close();
   }
 
   /** Waits for any other fetch to be written. False when that one, or an earlier one, had a higher number. */

@@ -1,11 +1,11 @@
 import type { Logger } from "pino";
 import { withDeadline } from "../../base/deadline.js";
 import { repeat } from "../../base/loops.js";
-import { causeOf, Outage } from "../../base/outage.js";
-import { InputError } from "../../base/problems.js";
+import { Outage } from "../../base/outage.js";
 import type { Settings } from "../../config/schema.js";
 import type { SyncSession } from "../../obp/sync-session.js";
 import { SECOND } from "../../policy/periods.js";
+import type { Mongo } from "../mongo.js";
 import { EmbeddedRecords } from "./embedded-records.js";
 import { Mirror } from "./mirror.js";
 import { MongoRecords } from "./mongo-records.js";
@@ -34,6 +34,7 @@ export class RecordSync {
 
   constructor(
     private readonly settings: Settings,
+    mongo: Mongo | undefined,
     /** Absent when there is no mirror. */
     readonly session: SyncSession | undefined,
     private readonly audit: RecordAudit,
@@ -41,7 +42,7 @@ export class RecordSync {
   ) {
     this.storeOutage = new Outage("MongoDB", log);
     this.mirrorOutage = new Outage("The mirror of OBP's records", log);
-    this.store = this.openStore(settings["mongodb.url"]);
+    this.store = this.openStore(mongo);
     this.writer = new RecordWriter(this.store, audit);
     this.isEmbedded = this.store instanceof EmbeddedRecords;
     this.mirror = session && new Mirror(session, this.store, this.writer, this.reportUnreadable);
@@ -98,19 +99,15 @@ export class RecordSync {
     return "the records are loading";
   }
 
-  private openStore(url: string | undefined): RecordStore {
+  private openStore(mongo: Mongo | undefined): RecordStore {
     const view = new RecordView(({ id, source }) =>
       this.log.warn({ event: "record_duplicate", id, source }, "two records share this id, and only one counts"),
     );
-    if (url === undefined) return new EmbeddedRecords(view, Date.now);
-    try {
-      return new MongoRecords(url, view, {
-        unreadable: this.reportUnreadable,
-        changed: (changes) => void this.audit.noticed(changes),
-      });
-    } catch (error) {
-      throw new InputError([{ where: "mongodb.url", message: causeOf(error) }]);
-    }
+    if (mongo === undefined) return new EmbeddedRecords(view, Date.now);
+    return new MongoRecords(mongo, view, {
+      unreadable: this.reportUnreadable,
+      changed: (changes) => void this.audit.noticed(changes),
+    });
   }
 
   private readonly reportUnreadable = (id: string, reason: string): void => {
