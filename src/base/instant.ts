@@ -17,3 +17,18 @@ export function readInstant(value: unknown): number | undefined {
 export function iso(ms: number): string {
   return new Date(ms).toISOString();
 }
+
+const HOUR_MS = 3_600_000;
+
+/** The first instant after something that lasts "to" `text`. A date alone means the whole of that day. */
+export function readUntil(text: unknown): number | undefined {
+  const instant = readInstant(text);
+  const isDay = typeof text === "string" && !text.includes(":");
+  return instant !== undefined && isDay ? instant + 24 * HOUR_MS : instant;
+}
+
+/** The last instant of something that lasts "to" `text`, so that it does not reach into the hour that starts there. */
+export function readLastInstant(text: unknown): number | undefined {
+  const until = readUntil(text);
+  return until !== undefined && until % HOUR_MS === 0 ? until - 1 : until;
+}

@@ -4,17 +4,19 @@ import { PERIODS } from "../policy/periods.js";
 import { between, collect, duration, limit, withExamples } from "./arguments.js";
 
 const CONSUMER = "a Consumer's id or name";
+const FORCE = "take a Consumer that is not known as an id";
 
 export function addOperatorCommands(program: Command): void {
   addRecordCommands(program.command("records").description("list and change limit records"));
-  addLimitCommands(program.command("limits").description("show or raise a Consumer's limits"));
+  addLimitCommands(program.command("limits").description("show, raise, set or suspend a Consumer's limits"));
   write(
     program.command("counters").description("reset a Consumer's counters"),
     "reset",
-    "start all six windows afresh",
+    "start the windows of its quota and of every group afresh",
     "counters reset 'Budget App' --reason 'our outage'",
   )
     .argument("<consumer>", CONSUMER)
+    .option("--group <name>", "only this group's")
     .action(async (consumer, options) => (await import("./limits.js")).resetCounters(consumer, options));
   read(program, "consumers", "find Consumers by part of a name", "consumers budget")
     .argument("[search]", "part of a name, or the start of an id")
@@ -66,12 +68,13 @@ function addRecordCommands(records: Command): void {
         records,
         "add",
         "add a local record; a period left out has no limit",
-        "records add 'Budget App' --per-minute 600 --to 2027-06-30T23:59",
+        "records add 'Budget App' --per-minute 600 --to 2027-06-30",
       ),
     ),
   )
     .argument("<consumer>", CONSUMER)
     .option("--id <id>", "its rate_limiting_id; a new UUID if left out")
+    .option("--force", FORCE)
     .action(async (consumer, options) => (await load()).addRecord(consumer, options));
   withDates(
     withLimits(
@@ -91,19 +94,23 @@ function addRecordCommands(records: Command): void {
   write(
     records,
     "import",
-    "add or replace local records from a file that is checked whole first",
+    "add or replace local records and overrides from a file that is checked whole first",
     "records import records.yaml --dry-run",
+    "records import limits.csv",
   )
-    .argument("<file>", "YAML or JSON; /dev/stdin for standard input")
+    .argument("<file>", "YAML, JSON or CSV; /dev/stdin for standard input")
+    .option("--force", "take Consumers that are not known as ids")
     .action(async (file, options) => (await import("./record-files.js")).importRecords(file, options));
   read(
     records,
     "export",
-    "print the local records as YAML, for import",
+    "print the local records and the overrides as YAML, for import",
     "records export > records.yaml",
     "records export --all --json",
+    "records export --csv > limits.csv",
   )
     .option("--all", "OBP's records too")
+    .addOption(new Option("--csv", "print CSV, for a spreadsheet").conflicts("json"))
     .action(async (options) => (await import("./record-files.js")).exportRecords(options));
 }
 
@@ -111,7 +118,7 @@ function addLimitCommands(limits: Command): void {
   read(
     limits,
     "show",
-    "show active limits, the records behind them, and counters",
+    "show active limits, the records and overrides behind them, and counters",
     "limits show 'Budget App'",
     "limits show 'Budget App' --at 2027-12-31-13",
   )
@@ -129,6 +136,51 @@ function addLimitCommands(limits: Command): void {
     .argument("<consumer>", CONSUMER)
     .requiredOption("--for <duration>", "such as 30m, 4h or 2d", duration)
     .action(async (consumer, options) => (await import("./limits.js")).raiseLimits(consumer, options));
+  addOverrideCommands(limits);
+}
+
+function addOverrideCommands(limits: Command): void {
+  const load = (): Promise<typeof import("./overrides.js")> => import("./overrides.js");
+  const forAWhile = (command: Command): Command =>
+    withDates(command)
+      .argument("<consumer>", CONSUMER)
+      .addOption(
+        new Option("--for <duration>", "such as 30m, 4h or 2d; with no end, it lasts until restored")
+          .argParser(duration)
+          .conflicts("to"),
+      )
+      .option("--force", FORCE);
+  forAWhile(
+    withLimits(
+      write(
+        limits,
+        "set",
+        "replace these limits, whatever the records add up to",
+        "limits set 'Budget App' --per-minute 10 --for 2h --reason 'retry storm'",
+        "limits set 'Budget App' --group payments --per-day -1",
+      ),
+    ),
+  )
+    .option("--group <name>", "replace its limits in this group, not its quota")
+    .action(async (consumer, options) => (await load()).setLimits(consumer, options));
+  forAWhile(
+    write(limits, "suspend", "refuse a Consumer's calls", "limits suspend 'Budget App' --reason 'suspected fraud'"),
+  ).action(async (consumer, options) => (await load()).suspendConsumer(consumer, options));
+  write(
+    limits,
+    "restore",
+    "lift a Consumer's suspension, and remove the overrides of its quota",
+    "limits restore 'Budget App'",
+    "limits restore 'Budget App' --group payments",
+  )
+    .argument("<consumer>", CONSUMER)
+    .option("--group <name>", "instead, remove its overrides in this group")
+    .option("--suspension", "only lift the suspension")
+    .option("--id <id>", "only remove this override")
+    .action(async (consumer, options) => (await load()).restoreLimits(consumer, options));
+  read(limits, "overrides", "list the overrides and suspensions that have not ended", "limits overrides")
+    .argument("[consumer]", CONSUMER)
+    .action(async (consumer, options) => (await load()).listOverrides(consumer, options));
 }
 
 function addPenaltyCommands(penalty: Command): void {
@@ -179,7 +231,9 @@ function withLimits(command: Command): Command {
 }
 
 function withDates(command: Command): Command {
-  return command.option("--from <time>", "ISO 8601, in UTC unless it has a zone").option("--to <time>", "the same");
+  return command
+    .option("--from <time>", "ISO 8601, in UTC unless it has a zone")
+    .option("--to <time>", "the same; a date alone means that whole day");
 }
 
 function withRanges(command: Command): Command {

@@ -12,7 +12,7 @@ import { printChange, printRecords } from "./tables.js";
 export type LimitOptions = Partial<Record<`per${Capitalize<keyof Limits>}`, number>>;
 
 type RecordOptions = WriteOptions &
-  LimitOptions & { readonly from?: string; readonly to?: string; readonly id?: string };
+  LimitOptions & { readonly from?: string; readonly to?: string; readonly id?: string; readonly force?: boolean };
 
 export async function listRecords(
   consumer: string | undefined,
@@ -26,7 +26,7 @@ export async function listRecords(
 
 export async function addRecord(consumer: string, options: RecordOptions): Promise<void> {
   const changed = await withOperator(options, (operator) =>
-    operator.addRecord({ consumer, rateLimitingId: options.id, ...termsOf(options) }),
+    operator.addRecord({ consumer, rateLimitingId: options.id, force: options.force, ...termsOf(options) }),
   );
   show(options, RecordsChangedSchema, changed, printChange);
 }

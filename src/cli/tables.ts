@@ -2,6 +2,8 @@
 import type {
   Record as LimitRecord,
   Limits,
+  LimitsChange,
+  Override,
   Penalty,
   RecordsChanged,
   Window,
@@ -27,6 +29,22 @@ export function printRecords(records: readonly LimitRecord[]): void {
       ...[record.fromDate, record.toDate].map(timeText),
       ...[record.perSecondCallLimit, record.perMinuteCallLimit, record.perHourCallLimit].map(limitText),
       ...[record.perDayCallLimit, record.perWeekCallLimit, record.perMonthCallLimit].map(limitText),
+    ]),
+  );
+}
+
+export function printOverrides(overrides: readonly Override[]): void {
+  const limitsText = ({ limits }: Override): string =>
+    PERIODS.flatMap(({ name }) => {
+      const limit = limits?.[name];
+      return limit === undefined ? [] : `${limit === UNLIMITED ? "no limit" : limit} per ${name}`;
+    }).join(", ");
+  printTable(
+    ["ID", "CONSUMER", "NAME", "GROUP", "LIMITS", "FROM", "UNTIL", "BY", "REASON"],
+    overrides.map((override) => [
+      ...[override.id, override.consumerId, override.consumerName ?? "", override.group ?? "-"],
+      override.kind === "suspension" ? "suspended" : limitsText(override),
+      ...[timeText(override.fromDate), timeText(override.toDate) || "restored", override.createdBy, override.reason],
     ]),
   );
 }
@@ -67,32 +85,40 @@ export function printLimits(
   );
 }
 
-export function printChange({
-  added,
-  updated,
-  removed,
-  unchanged,
-  records,
-  consumers,
-  notes,
-  dryRun,
-}: RecordsChanged): void {
-  const counts = Object.entries({ added, updated, removed, unchanged }).filter(([, count]) => count > 0);
-  const summary = counts.map(([what, count]) => `${count} ${what}`).join(", ") || "nothing to change";
-  print(dryRun ? `Dry run, nothing is written. Records: ${summary}` : `Records: ${summary}`);
+export function printEffects(effects: readonly LimitsChange[]): void {
+  printLimits(
+    ["CONSUMER", "ACTIVE LIMITS"],
+    effects.flatMap(({ consumerId, group, at, before, after }): [string[], Limits | undefined][] => {
+      const scope = `${group ? ` in ${group}` : ""}${at ? `, at ${timeText(at)}` : ""}`;
+      return [
+        [[consumerId, `before${scope}`], before],
+        [["", `after${scope}`], after],
+      ];
+    }),
+  );
+}
+
+/** Such as "Records: 2 added, 1 unchanged". */
+export function summaryOf(what: string, counts: Readonly<Record<string, number>>, dryRun = false): string {
+  const parts = Object.entries(counts).flatMap(([done, count]) => (count > 0 ? `${count} ${done}` : []));
+  return `${dryRun ? "Dry run, nothing is written. " : ""}${what}: ${parts.join(", ") || "nothing to change"}`;
+}
+
+export function printChange(change: RecordsChanged): void {
+  const { added, updated, removed, unchanged, records, overrides } = change;
+  const summary = summaryOf("Records", { added, updated, removed, unchanged }, change.dryRun);
+  print(change.noEffect ? `${summary}, with no effect on the active limits` : summary);
+  if (overrides !== undefined)
+    print(
+      summaryOf("Overrides", { added: overrides.added, updated: overrides.updated, unchanged: overrides.unchanged }),
+    );
   if (records.length > 0) {
     print(...(records.length < added + updated + removed ? ["", `The first ${records.length}:`] : [""]));
     printRecords(records);
     print("");
-    printLimits(
-      ["CONSUMER", "ACTIVE LIMITS"],
-      consumers.flatMap(({ consumerId, before, after }): [string[], Limits | undefined][] => [
-        [[consumerId, "before"], before],
-        [["", "after"], after],
-      ]),
-    );
+    printEffects(change.consumers);
   }
-  printNotes(notes);
+  printNotes(change.notes);
 }
 
 export function printNotes(notes: readonly string[]): void {

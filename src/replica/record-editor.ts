@@ -1,34 +1,36 @@
 import pLimit from "p-limit";
 import { causeOf } from "../base/outage.js";
-import { activeLimits } from "../policy/active-limits.js";
-import { type Limits, PERIODS, UNLIMITED } from "../policy/periods.js";
+import { forEachInSlices } from "../base/slices.js";
+import type { OverrideView } from "../stores/overrides/override-view.js";
 import type { RecordSync } from "../stores/records/record-sync.js";
 import type { Change, Copy, RecordView } from "../stores/records/record-view.js";
 import type { StoredRecord } from "../stores/records/stored-record.js";
 import type { WriteOptions } from "../telemetry/audit.js";
 import type { ActiveConfig } from "./active-config.js";
+import { type Effect, effectOf, notEnforced, type RecordsEffect } from "./effects.js";
 import { conflict, ServiceError } from "./service-error.js";
 
 const MAX_SHOWN = 100;
+const MAX_NOTES = 10;
 
-export interface RecordsChange extends Record<"added" | "updated" | "removed" | "unchanged", number> {
+export type Counts = Record<"added" | "updated" | "removed" | "unchanged", number>;
+
+export interface RecordsChange extends Counts {
   /** The first hundred, as they now are, or were when removed. */
   readonly records: StoredRecord[];
   readonly consumers: Effect[];
   readonly notes: string[];
   readonly dryRun: boolean;
+  /** Records changed, but no active limit did, now or when they start. */
+  readonly noEffect?: boolean;
+  /** Of an import that has some. */
+  readonly overrides?: Counts;
 }
 
 export interface Edit {
   readonly changes: readonly Change[];
   readonly unchanged?: number;
   readonly notes?: readonly string[];
-}
-
-interface Effect {
-  readonly consumerId: string;
-  readonly before: Limits;
-  readonly after: Limits;
 }
 
 /** Every write of local records: planned on a fresh view, one at a time, and reported with its effect on limits. */
@@ -38,13 +40,14 @@ export class RecordEditor {
   constructor(
     private readonly config: ActiveConfig,
     private readonly records: RecordSync,
+    private readonly overrides: OverrideView,
   ) {}
 
   edit({ author, dryRun }: WriteOptions, plan: (view: RecordView) => Promise<Edit>): Promise<RecordsChange> {
     const { records } = this;
     if (records.isEmbedded) {
       throw conflict(
-        "there is no mongodb.url, so a local record would be lost when the limiter ends; use OBP's endpoints",
+        "there is no mongodb.url, so a local record would be lost when the limiter ends; use OBP's endpoints, or `limits set`",
       );
     }
     return this.lock(async () => {
@@ -52,30 +55,23 @@ export class RecordEditor {
       const view = records.loadedView();
       const { changes, unchanged = 0, notes = [] } = await plan(view);
       const shown = changes.slice(0, MAX_SHOWN).flatMap(({ before, after }) => after ?? before ?? []);
-      const consumers = this.effects(view, changes);
+      const effects = await this.effects(view, changes);
       if (!dryRun) {
         await records.writer.write(changes, author).catch((error: unknown) => {
-          throw new ServiceError(
-            "incomplete",
-            `MongoDB failed, and some or all of this may have been written: ${causeOf(error)}`,
-          );
+          throw partlyWritten(error);
         });
       }
 
-      const { mode, consumer } = this.config.rules;
-      const idle =
-        mode === "enforce" && consumer.enabled
-          ? []
-          : [`quotas are not enforced: ${consumer.enabled ? `mode is ${mode}` : "use_consumer_limits is false"}`];
-      const added = changes.filter(({ before }) => before === undefined).length;
-      const removed = changes.filter(({ after }) => after === undefined).length;
-      const counts = { added, removed, updated: changes.length - added - removed, unchanged };
+      const surprises = effects.flatMap((effect) => effect.notes);
+      if (surprises.length > MAX_NOTES) surprises.splice(MAX_NOTES, Infinity, "other Consumers have such notes too");
+      const isAllShown = changes.length > 0 && changes.length <= MAX_SHOWN;
       return {
-        ...counts,
+        ...countsOf(changes, unchanged),
         records: shown,
-        consumers,
-        notes: [...notes, ...consumers.flatMap(limitsLifted), ...idle],
+        consumers: effects,
+        notes: [...notes, ...surprises, ...notEnforced(this.config.rules)],
         dryRun,
+        noEffect: isAllShown && effects.every(({ changesLimits }) => !changesLimits),
       };
     });
   }
@@ -106,34 +102,33 @@ export class RecordEditor {
     return source === "obp" && this.records.syncEnabled;
   }
 
-  private effects(view: RecordView, changes: readonly Change[]): Effect[] {
-    const shown = changes.slice(0, MAX_SHOWN).flatMap(({ before, after }) => [after, before]);
-    const consumerIds = new Set(shown.flatMap((record) => record?.consumerId ?? []));
-    const now = Date.now();
-    const rules = this.config.rules.consumer;
-    const touching = changes.filter(({ before, after }) =>
-      [before, after].some((record) => record && consumerIds.has(record.consumerId)),
-    );
-    const gone = new Set(touching.map(({ before }) => before));
-    return [...consumerIds].map((consumerId) => {
-      const had = view.of(consumerId) ?? [];
-      const come = touching.flatMap(({ after }) => (after?.consumerId === consumerId ? after : []));
-      const has = [...had.filter((record) => !gone.has(record)), ...come];
-      return {
-        consumerId,
-        before: activeLimits({ records: had, overrides: [] }, now, rules).limits,
-        after: activeLimits({ records: has, overrides: [] }, now, rules).limits,
-      };
+  /** On the Consumers of the records that are shown. */
+  private async effects(view: RecordView, changes: readonly Change[]): Promise<RecordsEffect[]> {
+    const consumersOf = ({ before, after }: Change): (string | undefined)[] =>
+      before?.consumerId === after?.consumerId ? [after?.consumerId] : [after?.consumerId, before?.consumerId];
+    const shown = changes.slice(0, MAX_SHOWN).flatMap(consumersOf);
+    const touching = new Map(shown.flatMap((id) => (id === undefined ? [] : [[id, [] as Change[]] as const])));
+    await forEachInSlices(changes, (change) => {
+      for (const id of consumersOf(change)) if (id !== undefined) touching.get(id)?.push(change);
+    });
+    return Array.from(touching, ([consumerId, changes]) => {
+      const edit = { consumerId, had: view.of(consumerId) ?? [], changes, overrides: this.overrides.of(consumerId) };
+      return effectOf(edit, this.config.rules.consumer);
     });
   }
 }
 
-/** Easy to do by accident, since a first record replaces every default. */
-function limitsLifted({ consumerId, before, after }: Effect): string[] {
-  const lifted = PERIODS.filter(({ name }) => before[name] !== UNLIMITED && after[name] === UNLIMITED);
-  return lifted.length === 0
-    ? []
-    : [`this leaves ${consumerId} with no limit per ${lifted.map(({ name }) => name).join(" or ")}`];
+export function countsOf(changes: readonly { before?: unknown; after?: unknown }[], unchanged: number): Counts {
+  const added = changes.filter(({ before }) => before === undefined).length;
+  const removed = changes.filter(({ after }) => after === undefined).length;
+  return { added, removed, updated: changes.length - added - removed, unchanged };
+}
+
+export function partlyWritten(error: unknown): ServiceError {
+  return new ServiceError(
+    "incomplete",
+    `MongoDB failed, and some or all of this may have been written: ${causeOf(error)}`,
+  );
 }
 
 export function ownedByObp({ id, consumerId }: StoredRecord, method: "PUT" | "DELETE"): string {

@@ -5,14 +5,16 @@ import { activeLimits, granularityMs } from "../policy/active-limits.js";
 import type { Limits } from "../policy/periods.js";
 import { BLOCKED, PERIODS, UNLIMITED } from "../policy/periods.js";
 import { planRaise } from "../policy/raise.js";
+import type { OverrideView } from "../stores/overrides/override-view.js";
 import type { RecordImport } from "../stores/records/record-import.js";
 import type { RecordSync } from "../stores/records/record-sync.js";
 import type { StoredRecord } from "../stores/records/stored-record.js";
-import { localRecord } from "../stores/records/stored-record.js";
+import { localRecord, sameRecord } from "../stores/records/stored-record.js";
 import type { WriteOptions } from "../telemetry/audit.js";
 import type { ActiveConfig } from "./active-config.js";
-import type { Consumers } from "./consumers.js";
+import type { Consumers, ForceOptions } from "./consumers.js";
 import { notesOn } from "./consumers.js";
+import { maskNotes } from "./effects.js";
 import { planImport } from "./import-plan.js";
 import type { RecordsChange } from "./record-editor.js";
 import { RecordEditor } from "./record-editor.js";
@@ -34,9 +36,10 @@ export class Records {
   constructor(
     private readonly config: ActiveConfig,
     private readonly sync: RecordSync,
+    private readonly overrides: OverrideView,
     private readonly consumers: Consumers,
   ) {
-    this.editor = new RecordEditor(config, sync);
+    this.editor = new RecordEditor(config, sync, overrides);
   }
 
   all(): Iterable<StoredRecord> {
@@ -45,6 +48,19 @@ export class Records {
 
   of(consumerId: string): readonly StoredRecord[] {
     return this.sync.loadedView().of(consumerId) ?? [];
+  }
+
+  /** Active records, then those to come, soonest first, then those that have ended, latest first. */
+  activeFirst(consumerId: string): StoredRecord[] {
+    const records = this.of(consumerId);
+    const now = Date.now();
+    const active = new Set(activeLimits({ records, overrides: [] }, now, this.config.rules.consumer).ids);
+    const others = records.filter(({ id }) => !active.has(id));
+    return [
+      ...records.filter(({ id }) => active.has(id)),
+      ...others.filter(({ from }) => from > now).sort((a, b) => a.from - b.from),
+      ...others.filter(({ from }) => from <= now).sort((a, b) => b.to - a.to),
+    ];
   }
 
   get(id: string): StoredRecord | undefined {
@@ -64,11 +80,11 @@ export class Records {
     idOrName: string,
     recordId: string | undefined,
     terms: RecordTerms,
-    options: WriteOptions,
+    options: WriteOptions & ForceOptions,
   ): Promise<RecordsChange> {
     const { editor } = this;
     return editor.edit(options, async (view) => {
-      const consumer = await this.consumers.find(idOrName);
+      const consumer = await this.consumers.findKnown(idOrName, options);
       const id = recordId?.trim() || randomUUID();
       if (editor.localCopies(view, id).length > 0)
         throw new ServiceError("already_exists", `there is a record ${id} already`);
@@ -85,7 +101,8 @@ export class Records {
       const old = editor.localCopies(view, id)[0]?.record;
       if (old === undefined) throw notFound(`there is no record ${id}`);
       const { from = old.from, to = old.to, limits } = terms;
-      return { changes: [editor.changeTo(view, inOrder({ ...old, from, to, limits: { ...old.limits, ...limits } }))] };
+      const record = inOrder({ ...old, from, to, limits: { ...old.limits, ...limits } });
+      return sameRecord(record, old) ? { changes: [], unchanged: 1 } : { changes: [editor.changeTo(view, record)] };
     });
   }
 
@@ -124,7 +141,13 @@ export class Records {
       );
       if (raises.length > 1)
         notes.push("other records start or end meanwhile, so each stretch has a record of its own");
-      notes.push(raises.length === 0 ? "those are the limits already" : `it lasts until ${iso(until)}`);
+      if (raises.length > 0) return { changes, notes: [...notes, `it lasts until ${iso(until)}`] };
+      // With no change, the editor has no effect to report on.
+      const masks = this.overrides.of(consumerId).flatMap((override) => {
+        const masked = PERIODS.filter(({ name }) => wanted[name] !== undefined && override.limits[name] !== undefined);
+        return maskNotes(override, masked, from, until);
+      });
+      notes.push(masks.length === 0 ? "those are the limits already" : "its records grant that already", ...masks);
       return { changes, notes };
     });
   }
@@ -148,7 +171,7 @@ function checkRaise({ limits: had, ids }: ActiveLimits, wanted: Partial<Limits>)
     if (ids.length === 0)
       return target === UNLIMITED ? [] : [`the limit per ${name} was ${had[name]}, so this lowers it`];
     throw conflict(
-      `the Consumer's records grant ${had[name]} per ${name}, and another can only add to that; change one of ${ids.slice(0, 10).join(", ")}`,
+      `the Consumer's records grant ${had[name]} per ${name}, and another can only add to that; use \`limits set\`, or change one of ${ids.slice(0, 10).join(", ")}`,
     );
   });
 }

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { DAY, HOUR } from "../../src/policy/periods.js";
 import { times } from "../harness/http.js";
+import { askOperator } from "../harness/operator.js";
 import { recordDocument } from "../harness/stack.js";
 import { startStack, useStack } from "../harness/use-stack.js";
 
@@ -17,6 +18,7 @@ describe("records, limits and counters", () => {
   });
   const cli = (...args) => stack.limiter.cli(...args);
   const json = (...args) => stack.limiter.json(...args);
+  const ask = (method, body) => askOperator(stack.limiter, method, body);
   const onBoth = (consumer, limit) =>
     expect
       .poll(async () => (await times(2, () => consumer.call())).map((answer) => answer.limit), { timeout: 1000 })
@@ -53,10 +55,10 @@ describe("records, limits and counters", () => {
     await onBoth(consumer, 500);
     expect(await stack.records.findOne({ rate_limiting_id: "spring" })).toMatchObject({
       ticket: expect.any(String),
-      to_date: new Date("2099-01-01"),
+      to_date: new Date("2099-01-01T23:59:59.999Z"),
     });
     expect((await cli("records", "list", consumer.id)).stdout).toMatch(
-      /spring .* local .* 2099-01-01T00:00:00Z +500 +600 +-/,
+      /spring .* local .* 2099-01-01T23:59:59Z +500 +600 +-/,
     );
 
     expect(await json("records", "remove", "spring")).toMatchObject({ removed: 1 });
@@ -121,10 +123,11 @@ describe("records, limits and counters", () => {
   test.each([
     [["records", "remove", "no-such"], 5, "there is no record no-such"],
     [["records", "list", "Mispelt App"], 5, "no record, counter or name"],
+    [["records", "add", "Mispelt App", "--per-day", "1"], 5, "pass --force"],
     [["records", "add", "c"], 1, "give a limit for at least one period"],
     [["records", "add", "c", "--per-day", "1,000"], 2, "Give a whole number"],
     [["records", "add", "c", "--per-day", "1", "--to", "01/02/2030"], 1, '"01/02/2030" is not a time'],
-    [["records", "add", "c", "--per-day", "1", "--to", "2020-01-01"], 1, "before it starts"],
+    [["records", "add", "c", "--force", "--per-day", "1", "--to", "2020-01-01"], 1, "before it starts"],
     [["limits", "raise", "Mispelt App", "--per-day", "1", "--for", "1h"], 5, "no record, counter or name"],
     [["limits", "raise", "c", "--per-day", "1", "--for", "4"], 2, "Give a duration"],
   ])("%j exits with %i", async (args, code, cause) => {
@@ -140,6 +143,7 @@ describe("records, limits and counters", () => {
         { ...good, to_date: "31/12/2030" },
         good,
         { ...good, per_day_call_limit: null },
+        { ...good, consumer_id: "Mispelt App" },
       ],
     });
     const { code, stderr } = await cli("records", "import", file);
@@ -150,15 +154,17 @@ describe("records, limits and counters", () => {
         'FILE: record 3 (whole): to_date is "31/12/2030", not a date such as 2027-01-31T00:00:00Z',
         "FILE: record 4 (whole): it repeats record 1; give each a rate_limiting_id of its own",
         "FILE: record 5 (whole): per_day_call_limit is empty; for no limit, write -1 or leave it out",
+        expect.stringMatching(/^record 1 \(whole\): no record, counter or name .* pass --force$/),
+        expect.stringMatching(/^record 6 \(Mispelt App\): no record, counter or name/),
       ],
     });
     expect(await stack.records.countDocuments({ consumer_id: "whole" })).toBe(0);
   });
 
-  test("importing twice, or importing an export in either format, changes nothing", async () => {
+  test("importing twice, or importing an export in any format, changes nothing", async () => {
     const typed =
       '\ufeff- Consumer_ID: 007\r\n  from_date: 2020-01-01\r\n  to_date: "2100-01-01 00:00"\r\n  per_day_call_limit: "5"\r\n';
-    expect(await json("records", "import", fileWith(typed))).toMatchObject({
+    expect(await json("records", "import", fileWith(typed), "--force")).toMatchObject({
       added: 1,
       consumers: [{ consumer_id: "007", after: { day: 5 } }],
     });
@@ -166,13 +172,16 @@ describe("records, limits and counters", () => {
       added: 0,
       updated: 1,
     });
+    // As an earlier release stored it, with an end on the hour.
+    await stack.records.insertOne(recordDocument("007", { week: 9 }, { consumer_name: "=1+1; '@x" }));
+    await expect.poll(async () => (await ask("ListRecords", { consumer: "007" })).total, { timeout: 10_000 }).toBe(2);
     const stored = await stack.records.find().toArray();
     expect(await json("records", "import", fileWith(typed.replace('"5"', "6")))).toMatchObject({
       added: 0,
       updated: 0,
       unchanged: 1,
     });
-    for (const options of [[], ["--all", "--json"]]) {
+    for (const options of [[], ["--all", "--json"], ["--all", "--csv"]]) {
       const exported = fileWith((await cli("records", "export", ...options)).stdout);
       const unchanged = stored.filter(({ source }) => options.length > 0 || source !== "obp").length;
       expect(await json("records", "import", exported)).toMatchObject({ added: 0, updated: 0, unchanged });
@@ -180,6 +189,47 @@ describe("records, limits and counters", () => {
     expect(await stack.records.find().toArray()).toEqual(stored);
     const longer = await json("records", "import", fileWith(typed.replace("2100", "2101")), "--dry-run");
     expect(longer.notes).toEqual([expect.stringContaining("of an earlier import, stays and adds")]);
+  });
+
+  test("a sheet may name Consumers, and gives the same records as their ids do", async () => {
+    const consumer = stack.consumer("Café Pay");
+    await consumer.call();
+    const sheet = (who) =>
+      fileWith(`Consumer;From;To;Per day;API name\r\n${who};01.01.2020;31.12.2090;1.500;getBanks\r\n`);
+    expect(await json("records", "import", sheet("café pay"))).toMatchObject({
+      added: 1,
+      records: [{ consumer_id: consumer.id, to_date: "2090-12-31T23:59:59.999Z", per_day_call_limit: 1500 }],
+      notes: [
+        expect.stringMatching(/^row 2: a record applies to every endpoint/),
+        expect.stringContaining("no limit per minute"),
+      ],
+    });
+    expect(await json("records", "import", sheet(consumer.id))).toMatchObject({ added: 0, unchanged: 1 });
+  });
+
+  test("records that meet at midnight never add up, and the active one is listed first", async () => {
+    const { id: consumer } = stack.consumer();
+    const add = (from_date, to_date, day) => ask("AddRecord", { consumer, from_date, to_date, limits: { day } });
+    await add("2020-01-01", "2020-12-31", 1);
+    await add("2040-01-11", "2040-01-12T00:00", 3);
+    expect((await add("2040-01-12", "2040-01-20", 4)).consumers).toMatchObject([
+      { at: "2040-01-12T00:00:00.000Z", after: { day: 4 } },
+    ]);
+    await add("2021-01-01", "2040-01-10", 2);
+    const dayAt = async (at) => (await ask("GetLimits", { consumer, at })).limits.day;
+    expect(await Promise.all(["10-23", "11-00", "11-23", "12-00"].map((hour) => dayAt(`2040-01-${hour}`)))).toEqual([
+      2, 3, 3, 4,
+    ]);
+    const { records } = await ask("ListRecords", { consumer, active_first: true });
+    expect(records.map((record) => record.per_day_call_limit)).toEqual([2, 3, 4, 1]);
+
+    expect(
+      await ask("UpdateRecord", { rate_limiting_id: records[0].rate_limiting_id, limits: { day: 2 } }),
+    ).toMatchObject({ updated: 0, unchanged: 1 });
+    expect(await cli("records", "add", consumer, "--per-day", "0", "--dry-run")).toMatchObject({
+      stdout: expect.stringContaining("1 added, with no effect on the active limits"),
+      stderr: expect.stringContaining(`limits suspend ${consumer}`),
+    });
   });
 
   test("limits show takes a name or an id, and an hour", async () => {
@@ -230,7 +280,7 @@ describe("records, limits and counters", () => {
   });
 });
 
-test("without MongoDB a local record is refused, since it would be lost", async () => {
+test("without MongoDB a local record is refused, since it would be lost, and an override holds in memory", async () => {
   const stack = await startStack({ args: ["--embedded"], settings: { "mongodb.url": undefined } });
   // It takes a restart, so the records are still embedded.
   await stack.configure({ "mongodb.url": "mongodb://127.0.0.1:1/later" });
@@ -238,6 +288,10 @@ test("without MongoDB a local record is refused, since it would be lost", async 
     code: 1,
     stderr: expect.stringContaining("would be lost"),
   });
+  const consumer = stack.consumer();
+  const { notes } = await askOperator(stack.limiter, "SuspendConsumer", { consumer: consumer.id });
+  expect(notes).toEqual([expect.stringContaining("end with its process")]);
+  expect((await consumer.call()).status).toBe(429);
 });
 
 test("an import that MongoDB stops half way says so, and what it did write is audited", async () => {
@@ -246,7 +300,7 @@ test("an import that MongoDB stops half way says so, and what it did write is au
   await stack.mongo.db().command({ collMod: "rate_limits", validator: { consumer_id: { $ne: "second" } } });
   const file = join(stack.folder, "records.json");
   writeFileSync(file, JSON.stringify(["first", "second"].map((id) => recordDocument(id, { day: 0 }))));
-  expect(await stack.limiter.cli("records", "import", file)).toMatchObject({
+  expect(await stack.limiter.cli("records", "import", file, "--force")).toMatchObject({
     code: 6,
     stderr: expect.stringContaining("may have been written"),
   });

@@ -11,10 +11,17 @@ import {
 import { faultsInOperatorAccess } from "../../config/requirements.js";
 import type { Settings } from "../../config/schema.js";
 import { isLoopback } from "../../config/values.js";
+import type { ForceOptions } from "../../replica/consumers.js";
 import { invalid } from "../../replica/service-error.js";
 import type { WriteOptions } from "../../telemetry/audit.js";
 
-const operatorName = createContextKey<string>("");
+export interface Access {
+  readonly name: string;
+  readonly readOnly: boolean;
+  readonly hasToken: boolean;
+}
+
+const access = createContextKey<Access>({ name: "", readOnly: true, hasToken: false });
 
 /** Any other method is a write, so a new one is closed to read-only tokens until it is named here. */
 const READS = /^(Get|List|Explain$|Diagnose$)/;
@@ -22,12 +29,12 @@ const READS = /^(Get|List|Explain$|Diagnose$)/;
 /** Lets in only callers that may use the method. The settings are read anew each time, so a token can be revoked. */
 export function admitting(settings: () => Settings): Interceptor {
   return (next) => (request) => {
-    request.contextValues.set(operatorName, operatorOf(request, settings()));
+    request.contextValues.set(access, operatorOf(request, settings()));
     return next(request);
   };
 }
 
-function operatorOf({ url, header, method }: UnaryRequest | StreamRequest, settings: Settings): string {
+function operatorOf({ url, header, method }: UnaryRequest | StreamRequest, settings: Settings): Access {
   const { host, hostname } = new URL(url);
   const origin = header.get("origin");
   if (origin !== null && URL.parse(origin)?.host !== host) {
@@ -43,7 +50,7 @@ function operatorOf({ url, header, method }: UnaryRequest | StreamRequest, setti
         Code.PermissionDenied,
       );
     }
-    return "an operator on loopback";
+    return { name: "an operator on loopback", readOnly: false, hasToken: false };
   }
 
   const presented = digest(header.get("authorization")?.replace(/^bearer +/i, "") ?? "");
@@ -52,17 +59,21 @@ function operatorOf({ url, header, method }: UnaryRequest | StreamRequest, setti
     throw new ConnectError("this needs one of operator.tokens, as a Bearer token", Code.Unauthenticated);
   if (match.read_only && !READS.test(method.name))
     throw new ConnectError(`the token ${match.name} is read-only`, Code.PermissionDenied);
-  return match.name;
+  return { name: match.name, readOnly: match.read_only ?? false, hasToken: true };
+}
+
+export function accessOf({ values }: HandlerContext): Access {
+  return values.get(access);
 }
 
 const MAX_REASON = 255;
 
 export function writeOptions(
-  { reason = "", dryRun = false }: { readonly reason?: string; readonly dryRun?: boolean },
-  { values }: HandlerContext,
-): WriteOptions {
+  { reason = "", dryRun = false, force }: { readonly reason?: string; readonly dryRun?: boolean } & ForceOptions,
+  context: HandlerContext,
+): WriteOptions & ForceOptions {
   if (reason.length > MAX_REASON) throw invalid(`a reason is at most ${MAX_REASON} characters`);
-  return { author: { by: values.get(operatorName), why: reason.trim() }, dryRun };
+  return { author: { by: accessOf(context).name, why: reason.trim() }, dryRun, force };
 }
 
 function digest(token: string): Buffer {

@@ -1,22 +1,32 @@
 import { randomUUID } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import { InputError } from "../../base/problems.js";
-import { forEachInSlices } from "../../base/slices.js";
-import type { ImportRecordsRequest } from "../../gen/obp/limiter/v1/operator_pb.js";
+import { readLastInstant } from "../../base/instant.js";
+import { forEachInSlices, inSlices } from "../../base/slices.js";
+import type { ImportRecordsRequest, ListRecordsRequest } from "../../gen/obp/limiter/v1/operator_pb.js";
 import { MINUTE } from "../../policy/periods.js";
 import type { Consumers } from "../../replica/consumers.js";
+import { type Entry, Importer } from "../../replica/importer.js";
+import type { Overrides } from "../../replica/overrides.js";
 import type { Records, RecordTerms } from "../../replica/records.js";
 import { conflict, invalid } from "../../replica/service-error.js";
-import { MAX_IMPORTED, RecordImport } from "../../stores/records/record-import.js";
 import type { StoredRecord } from "../../stores/records/stored-record.js";
 import { writeOptions } from "./access.js";
 import type { Api } from "./messages.js";
-import { changeMessage, documentIn, instantIn, limitsIn, recordMessage, someLimitsIn } from "./messages.js";
+import {
+  changeMessage,
+  documentIn,
+  instantIn,
+  limitsIn,
+  overrideDocumentIn,
+  recordMessage,
+  someLimitsIn,
+} from "./messages.js";
 
 const PAGE_SIZE = 250;
 
 export function recordsApi(
   records: Records,
+  overrides: Overrides,
   consumers: Consumers,
 ): Api<"listRecords" | "addRecord" | "updateRecord" | "removeRecord" | "importRecords"> {
   const listings = new LRUCache<string, readonly StoredRecord[]>({
@@ -26,10 +36,12 @@ export function recordsApi(
     ttlAutopurge: true,
   });
 
-  const beginListing = async (consumer: string | undefined, source: string | undefined): Promise<string> => {
+  const beginListing = async ({ consumer, source, activeFirst }: ListRecordsRequest): Promise<string> => {
     if (source !== undefined && source !== "obp" && source !== "local") throw invalid("the source is obp or local");
+    if (activeFirst && consumer === undefined) throw invalid("active_first needs a consumer");
+    const id = consumer === undefined ? undefined : (await consumers.findKnown(consumer)).id;
+    const all = id === undefined ? records.all() : activeFirst ? records.activeFirst(id) : records.of(id);
     const listed: StoredRecord[] = [];
-    const all = consumer === undefined ? records.all() : records.of((await consumers.findKnown(consumer)).id);
     await forEachInSlices(all, (record) => (source ?? record.source) === record.source && listed.push(record));
     const listing = randomUUID();
     listings.set(listing, listed);
@@ -37,8 +49,8 @@ export function recordsApi(
   };
 
   return {
-    async listRecords({ consumer, source, pageToken }) {
-      const [listing = "", offset] = (pageToken || (await beginListing(consumer, source))).split(":");
+    async listRecords(request) {
+      const [listing = "", offset] = (request.pageToken || (await beginListing(request))).split(":");
       const listed = listings.get(listing);
       if (listed === undefined) throw conflict("that page has expired, or is another replica's; start again");
       const end = Number(offset) + PAGE_SIZE;
@@ -47,6 +59,7 @@ export function recordsApi(
       return {
         records: listed.slice(Number(offset), end).map(recordMessage),
         nextPageToken: isLast ? undefined : `${listing}:${end}`,
+        total: listed.length,
       };
     },
 
@@ -70,22 +83,34 @@ export function recordsApi(
     },
 
     async importRecords(requests, context) {
-      const imported = new RecordImport();
       let first: ImportRecordsRequest | undefined;
+      let importer: Importer | undefined;
+      const counts = { record: 0, override: 0 };
       for await (const request of requests) {
         first ??= request;
-        if (imported.count + request.records.length > MAX_IMPORTED)
-          throw invalid(`an import has at most ${MAX_IMPORTED} records`);
-        await forEachInSlices(request.records, (record) => imported.add(documentIn(record)));
+        importer ??= new Importer(records, overrides, consumers, request.force);
+        for await (const slice of inSlices(entriesIn(request, counts))) await importer.add(slice);
       }
-      if (imported.problems.length > 0) throw invalid(new InputError(imported.problems).message);
       // A client that was cut off may not have sent all of its records.
       context.signal.throwIfAborted();
-      return changeMessage(await records.import(imported, writeOptions(first ?? {}, context)));
+      importer ??= new Importer(records, overrides, consumers, false);
+      return changeMessage(await importer.finish(writeOptions(first ?? {}, context)));
     },
   };
 }
 
+/** `counts` is how many of each kind the import has had so far. */
+function entriesIn(
+  { records, overrides, places }: ImportRecordsRequest,
+  counts: Record<"record" | "override", number>,
+): Entry[] {
+  return [...records.map(documentIn), ...overrides.map(overrideDocumentIn)].map((document, at) => {
+    const kind = at < records.length ? "record" : "override";
+    const number = ++counts[kind];
+    return { place: places[at]?.slice(0, 80) ?? `${kind} ${number}`, isOverride: kind === "override", document };
+  });
+}
+
 function datesIn({ fromDate, toDate }: { fromDate?: string; toDate?: string }): Omit<RecordTerms, "limits"> {
-  return { from: instantIn(fromDate), to: instantIn(toDate) };
+  return { from: instantIn(fromDate), to: instantIn(toDate, readLastInstant) };
 }

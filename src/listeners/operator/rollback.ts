@@ -5,16 +5,18 @@ import { needsRestart, SECRETS } from "../../config/schema.js";
 import type { RollbackLossesSchema } from "../../gen/obp/limiter/v1/operator_pb.js";
 import { activeLimits } from "../../policy/active-limits.js";
 import type { ActiveConfig } from "../../replica/active-config.js";
+import type { Overrides } from "../../replica/overrides.js";
 import type { Penalties } from "../../replica/penalties.js";
 import type { Records } from "../../replica/records.js";
 import { isUsers, routeText } from "../../request/routes/route-table.js";
 import type { StoredRecord } from "../../stores/records/stored-record.js";
-import { penaltyMessage, recordMessage } from "./messages.js";
+import { overrideMessage, penaltyMessage, recordMessage } from "./messages.js";
 
 const MAX_RECORDS_SHOWN = 1000;
 
 export async function rollbackLosses(
   stored: Records,
+  overrides: Overrides,
   penalties: Penalties,
   config: ActiveConfig,
 ): Promise<MessageInitShape<typeof RollbackLossesSchema>> {
@@ -31,6 +33,7 @@ export async function rollbackLosses(
   return {
     recordCount: records.length,
     records: records.slice(0, MAX_RECORDS_SHOWN).map(recordMessage),
+    overrides: await mapInSlices(overrides.list(), (override) => overrideMessage(override)),
     penalties: await mapInSlices(
       (await penalties.list()).filter(({ inObp }) => !inObp),
       penaltyMessage,
