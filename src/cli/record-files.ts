@@ -25,8 +25,9 @@ type ImportOptions = WriteOptions & { readonly force?: boolean };
 export async function importRecords(file: string, options: ImportOptions): Promise<void> {
   const imported = readRecordsFile(file);
   if (imported.problems.length > 0) {
-    const { message } = new InputError(problemsIn(file, imported));
-    throw new CommandError([message, ...(await refusalOf(imported, options))].join("\n"), EXIT.failed);
+    const error = new InputError(problemsIn(file, imported));
+    error.message = [error.message, ...(await refusalOf(imported, options))].join("\n");
+    throw error;
   }
   const changed = await withOperator(options, (operator) => operator.importRecords(requestsFor(imported, options)));
   show(options, RecordsChangedSchema, changed, printChange);

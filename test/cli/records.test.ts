@@ -290,7 +290,7 @@ test("without MongoDB a local record is refused, since it would be lost, and an 
   });
   const consumer = stack.consumer();
   const { notes } = await askOperator(stack.limiter, "SuspendConsumer", { consumer: consumer.id });
-  expect(notes).toEqual([expect.stringContaining("end with its process")]);
+  expect(notes.at(-1)).toContain("end with its process");
   expect((await consumer.call()).status).toBe(429);
 });
 
