@@ -1,9 +1,24 @@
+import { LRUCache } from "lru-cache";
+
 const ISO_8601 = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)?\s*(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$/;
+
+/** The records of a large import share a few dates. */
+const known = new LRUCache<string, number>({ max: 1000 });
+const MAX_KNOWN_LENGTH = 40;
 
 /** Milliseconds since the epoch, from a date or ISO 8601 text. With no zone it is UTC, never this machine's time. */
 export function readInstant(value: unknown): number | undefined {
   if (value instanceof Date) return Number.isNaN(value.getTime()) ? undefined : value.getTime();
-  const match = typeof value === "string" ? ISO_8601.exec(value.trim().toUpperCase()) : null;
+  if (typeof value !== "string") return undefined;
+  const cached = known.get(value);
+  if (cached !== undefined) return cached;
+  const instant = parseInstant(value);
+  if (instant !== undefined && value.length <= MAX_KNOWN_LENGTH) known.set(value, instant);
+  return instant;
+}
+
+function parseInstant(text: string): number | undefined {
+  const match = ISO_8601.exec(text.trim().toUpperCase());
   if (match === null) return undefined;
   const [, day = "", time = "00:00", seconds = ":00", zone = "Z"] = match;
   const offset =
