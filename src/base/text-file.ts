@@ -11,6 +11,9 @@ const CAUSES: Readonly<Record<string, string>> = {
   ERR_ENCODING_INVALID_ENCODED_DATA: "it is not UTF-8 text; save it as UTF-8",
 };
 
+/** As Excel's "Unicode Text" and Windows PowerShell's `>` write. */
+const ENCODING_BY_MARK: Readonly<Record<string, string>> = { fffe: "utf-16le", feff: "utf-16be" };
+
 export type ReadText = (file: string) => string;
 
 export interface ReadOptions {
@@ -22,7 +25,9 @@ export interface ReadOptions {
 export function readText(file: string, { maxBytes = MAX_CONFIG_BYTES, lenient = false }: ReadOptions = {}): string {
   try {
     if (statSync(file).size > maxBytes) throw new Error(`it is larger than ${maxBytes / 1024 / 1024} MB`);
-    return new TextDecoder("utf-8", { fatal: !lenient }).decode(readFileSync(file));
+    const bytes = readFileSync(file);
+    const encoding = ENCODING_BY_MARK[bytes.toString("hex", 0, 2)] ?? "utf-8";
+    return new TextDecoder(encoding, { fatal: !lenient }).decode(bytes);
   } catch (error) {
     throw unreadable(file, error);
   }

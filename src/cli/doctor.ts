@@ -3,7 +3,7 @@ import { GENERATIONS, V7 } from "../obp/generations.js";
 import { EXIT } from "./exit-codes.js";
 import { type ClientOptions, show, withOperator } from "./operator-client.js";
 import { print } from "./output.js";
-import { printPenalties, printRecords } from "./tables.js";
+import { printOverrides, printPenalties, printRecords } from "./tables.js";
 
 export async function doctor(options: ClientOptions & { rollback?: boolean }): Promise<void> {
   if (options.rollback) {
@@ -24,7 +24,15 @@ export async function doctor(options: ClientOptions & { rollback?: boolean }): P
   if (diagnosis.findings.some(({ result }) => result === "problem")) process.exitCode = EXIT.failed;
 }
 
-function printLosses({ recordCount, records, penalties, routes, settings, obpGeneration }: RollbackLosses): void {
+function printLosses({
+  recordCount,
+  records,
+  overrides,
+  penalties,
+  routes,
+  settings,
+  obpGeneration,
+}: RollbackLosses): void {
   const { name, hasAllLimiters, zeroIsUnlimited } = GENERATIONS.find(({ name }) => name === obpGeneration) ?? V7;
   print("Going back to OBP's limiters would lose every count that was made while they were off.");
   if (!hasAllLimiters) {
@@ -40,6 +48,10 @@ function printLosses({ recordCount, records, penalties, routes, settings, obpGen
     );
     printRecords(records);
     if (zeroIsUnlimited) print(`On OBP ${name} a 0 means no limit. To block a Consumer there, disable it.`);
+  }
+  if (overrides.length > 0) {
+    print("", `Overrides and suspensions: ${overrides.length}. OBP has none, so its own records would decide again.`);
+    printOverrides(overrides);
   }
   if (penalties.length > 0) {
     const takes = hasAllLimiters ? " It takes single addresses only." : "";

@@ -10,8 +10,7 @@ import type { Row } from "../replay/refusals.js";
 import { Replay } from "../replay/replay.js";
 import { type Given, type Report, reportOn } from "../replay/report.js";
 import { FORWARDED_FOR } from "../request/address-headers.js";
-import { RecordView } from "../stores/records/record-view.js";
-import { readRecordsFile } from "../stores/records/records-file.js";
+import { viewsOf } from "../stores/records/records-file.js";
 import { EXIT } from "./exit-codes.js";
 import { print, printJson, printTable, remark } from "./output.js";
 import { showProgress } from "./progress.js";
@@ -27,7 +26,8 @@ interface ReplayOptions extends Given {
 export async function replayLogs(paths: readonly string[], options: ReplayOptions): Promise<void> {
   tuneHeap();
   const config = loadConfig({ file: options.config, environment: process.env });
-  const replay = new Replay(config, await recordsIn(options.records), options.assumeAnonymous ?? false);
+  const { records, overrides } = await viewsOf(options.records);
+  const replay = new Replay(config, records, options.assumeAnonymous ?? false, overrides);
   const header = config.settings["trust.proxy.header"];
   const readLine = lineReader(header.toLowerCase(), options.logFormat);
   const distinct = new Map(paths.map((path) => [resolve(path), path]));
@@ -59,14 +59,6 @@ export async function replayLogs(paths: readonly string[], options: ReplayOption
   // A few long streams are late in any busy log.
   if (logs.some(({ damage }) => damage !== undefined) || report.late_lines + unclear > calls / 100)
     process.exitCode = EXIT.incomplete;
-}
-
-async function recordsIn(file: string | undefined): Promise<RecordView> {
-  const view = new RecordView(() => undefined);
-  const records = file === undefined ? [] : readRecordsFile(file);
-  await view.apply(records.map((after) => ({ key: after.id, before: undefined, after })));
-  view.loaded = true;
-  return view;
 }
 
 function whyNothingIn({ name, damage, firstBadLines: [bad] }: LogFile, format: string | undefined): Problem {

@@ -21,6 +21,8 @@ export interface Override {
   readonly limits: Partial<Limits>;
   /** Where two name one period, the newer wins. */
   readonly createdAt: number;
+  /** A suspension wins over any other, and holds in every group too. */
+  readonly suspends?: boolean;
 }
 
 /** All that is stored about one Consumer's limits. */
@@ -69,8 +71,10 @@ export function activeLimits(terms: Terms, at: number, rules: RecordRules, group
   const roundDown = (time: number): number => Math.floor(time / step) * step;
   const records = group ? [] : terms.records.filter(({ from, to }) => isActive(roundDown(from), roundDown(to) + step));
   const overrides = terms.overrides
-    .filter((override) => override.group === group?.name && isActive(override.from, override.until))
-    .sort((a, b) => a.createdAt - b.createdAt);
+    .filter(
+      (override) => (override.suspends || override.group === group?.name) && isActive(override.from, override.until),
+    )
+    .sort((a, b) => Number(a.suspends ?? false) - Number(b.suspends ?? false) || a.createdAt - b.createdAt);
   const limits = limitsFrom(
     ({ name }) =>
       overrides.findLast((override) => override.limits[name] !== undefined)?.limits[name] ??

@@ -54,7 +54,7 @@ export class Replay {
   private readonly pipeline: Pipeline;
   private readonly wideOpen: Pipeline;
 
-  constructor(config: Config, records: RecordSource, assumeAnonymous: boolean) {
+  constructor(config: Config, records: RecordSource, assumeAnonymous: boolean, overrides = NO_OVERRIDES) {
     const now = (): number => this.now;
     const ignore = (): void => undefined;
     const pipelineOn = (rules: Rules, counters: Counters): Pipeline =>
@@ -63,7 +63,7 @@ export class Replay {
         penalties: { on: () => undefined },
         identities: LOGGED_IDENTITIES,
         records,
-        overrides: NO_OVERRIDES,
+        overrides,
         observer: { failedOpen: ignore, trippedInShadow: ignore },
         now,
       });

@@ -6,6 +6,7 @@ import type { IdentityEndpoint } from "../obp/identities/identity-endpoint.js";
 import { IdentityProbe } from "../obp/identities/identity-probe.js";
 import type { ObpClient } from "../obp/obp-client.js";
 import { SECOND } from "../policy/periods.js";
+import type { OverrideStore } from "../stores/overrides/override-store.js";
 import type { RecordSync } from "../stores/records/record-sync.js";
 import type { RedisConnection } from "../stores/redis/connection.js";
 import type { ActiveConfig } from "./active-config.js";
@@ -18,6 +19,7 @@ export interface Connections {
   /** Absent when the counters are embedded. */
   readonly redis: RedisConnection | undefined;
   readonly records: RecordSync;
+  readonly overrides: OverrideStore;
 }
 
 export type PartState = Outage | "embedded" | "off";
@@ -47,10 +49,10 @@ export class Health {
   /** Why the replica is not ready. Once it has been, no outage makes it unready again. */
   waitingFor(): string[] {
     if (this.hasBeenReady) return [];
-    const { redis, records } = this.connections;
+    const { redis, records, overrides } = this.connections;
     const reasons = [
       // A rollout must not replace replicas that limit with ones that cannot.
-      this.config.rules.mode === "off" ? undefined : redis?.settingsError,
+      this.config.rules.mode === "off" ? undefined : (redis?.settingsError ?? overrides.waitingFor()),
       this.needsObp() ? (this.probe.waitingFor() ?? records.waitingFor()) : undefined,
     ].filter((reason) => reason !== undefined);
     this.hasBeenReady = reasons.length === 0;
@@ -58,10 +60,11 @@ export class Health {
   }
 
   parts(): Record<"Redis" | "MongoDB" | "OBP" | "Mirror", PartState> {
-    const { redis, records, identityEndpoint } = this.connections;
+    const { redis, records, overrides, identityEndpoint } = this.connections;
+    const mongo = !records.storeOutage.error && overrides.outage?.error ? overrides.outage : records.storeOutage;
     return {
       Redis: redis?.outage ?? "embedded",
-      MongoDB: records.isEmbedded ? "embedded" : records.storeOutage,
+      MongoDB: records.isEmbedded ? "embedded" : mongo,
       OBP: identityEndpoint.outage,
       Mirror: records.session === undefined ? "off" : records.mirrorOutage,
     };

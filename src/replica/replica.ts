@@ -14,7 +14,6 @@ import { OAuth2Clients } from "../obp/identities/oauth2-clients.js";
 import { SharedCache } from "../obp/identities/shared-cache.js";
 import { ObpClient } from "../obp/obp-client.js";
 import { SyncSession } from "../obp/sync-session.js";
-import { NO_OVERRIDES } from "../policy/consumer-plans.js";
 import type { Counters } from "../policy/counting.js";
 import type { Fallback } from "../policy/fail-open-stores.js";
 import { FailOpenStores } from "../policy/fail-open-stores.js";
@@ -22,6 +21,8 @@ import { limiterOf } from "../policy/subjects.js";
 import { openCounterStores } from "../stores/counter-stores.js";
 import { EmbeddedCounters } from "../stores/counters/embedded-counters.js";
 import { openMongo } from "../stores/mongo.js";
+import { MongoOverrides } from "../stores/overrides/mongo-overrides.js";
+import { embeddedOverrides } from "../stores/overrides/override-store.js";
 import { RecordAudit } from "../stores/records/record-audit.js";
 import { RecordSync } from "../stores/records/record-sync.js";
 import { TrafficHistory } from "../stores/traffic/traffic-history.js";
@@ -36,6 +37,7 @@ import { CounterImport } from "./counter-import.js";
 import { Decider } from "./decider.js";
 import { addGauges } from "./gauges.js";
 import { Health } from "./health.js";
+import { Overrides } from "./overrides.js";
 import { Penalties } from "./penalties.js";
 import { Records } from "./records.js";
 import { Reloader } from "./reloader.js";
@@ -51,6 +53,7 @@ export interface Replica {
   readonly consumerSearch: ConsumerSearch;
   readonly counterImport: CounterImport;
   readonly records: Records;
+  readonly overrides: Overrides;
   readonly penalties: Penalties;
   readonly traffic: TrafficHistory;
   readonly config: ActiveConfig;
@@ -86,6 +89,7 @@ export async function openReplica(
   const mongo = openMongo(settings["mongodb.url"]);
   const records = new RecordSync(settings, mongo, session, generation, new RecordAudit(audit, stores), log);
   records.start(() => config.rules.mode !== "off", stop);
+  const overrides = mongo ? new MongoOverrides(mongo, log, now).start(stop) : embeddedOverrides(now);
 
   const names = new ConsumerNames(stores, namesById);
   const identityOutage = new Outage("OBP's identity endpoint", log);
@@ -107,12 +111,12 @@ export async function openReplica(
     penalties,
     identities,
     records: records.store.view,
-    overrides: NO_OVERRIDES,
+    overrides: overrides.view,
     observer: reporter,
     now,
   };
-  const consumers = new Consumers(config, records, counters, names, audit);
-  const health = new Health(config, { obp, generation, identityEndpoint, redis, records }, log, stop);
+  const consumers = new Consumers(config, records, overrides.view, counters, names, audit);
+  const health = new Health(config, { obp, generation, identityEndpoint, redis, records, overrides }, log, stop);
   addGauges(metrics, health, config, meter);
   new Reloader(watcher, config, metrics, audit, log).start(stop);
 
@@ -123,7 +127,8 @@ export async function openReplica(
     consumers,
     consumerSearch: new ConsumerSearch(consumers, records, names),
     counterImport: new CounterImport(config, session, consumers, counters, audit),
-    records: new Records(config, records, consumers),
+    records: new Records(config, records, overrides.view, consumers),
+    overrides: new Overrides(config, overrides, consumers, audit),
     penalties: new Penalties(config, penalties, audit),
     traffic: new TrafficHistory(traffic, now),
     config,

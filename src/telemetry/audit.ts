@@ -13,7 +13,7 @@ export interface WriteOptions {
 }
 
 export interface AuditedChange {
-  readonly what: "record" | "penalty" | "counters" | "setting" | "routes";
+  readonly what: "record" | "override" | "penalty" | "counters" | "setting" | "routes";
   readonly id: string;
   readonly before: unknown;
   readonly after: unknown;

@@ -36,7 +36,7 @@ test("config check reports every error at once, with file and line", async () =>
 test.each([
   [{}, "limiter.yaml: there is no such file\n"],
   [
-    { "limiter.yaml": Buffer.from("\ufeffmode: off", "utf16le") },
+    { "limiter.yaml": Buffer.from("mode: off # Zürich", "latin1") },
     "limiter.yaml: it is not UTF-8 text; save it as UTF-8\n",
   ],
   [{ "limiter.yaml": "#".repeat(5_000_000) }, "limiter.yaml: it is larger than 4 MB\n"],

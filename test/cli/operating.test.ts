@@ -280,8 +280,19 @@ describe("doctor", () => {
         return { ...stack.syncSettings(), routes_file: "routes.yaml", ipv6_prefix: 56, rate_limiting_per_day: 5 };
       },
     });
-    await stack.limiter.json("records", "add", "ours", "--per-day", "1");
-    await stack.limiter.json("records", "add", "ended", "--per-day", "1", "--from", "2020-01-01", "--to", "2021-01-01");
+    await stack.limiter.json("records", "add", "ours", "--force", "--per-day", "1");
+    await stack.limiter.json(
+      "records",
+      "add",
+      "ended",
+      "--force",
+      "--per-day",
+      "1",
+      "--from",
+      "2020-01-01",
+      "--to",
+      "2021-01-01",
+    );
     await stack.limiter.json("penalty", "add", "192.0.2.0/24", ...SHUT_OUT);
     expect(await stack.limiter.json("doctor", "--rollback")).toMatchObject({
       records: [{ consumer_id: "ours" }],

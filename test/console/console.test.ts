@@ -51,7 +51,7 @@ describe("the console", () => {
 
   test("shows a Consumer's use and records, with its id as text, and explains a request", async () => {
     const token = stack.directory.addToken({ consumer: stack.directory.addConsumer(HTML) });
-    await stack.limiter.json("records", "add", HTML, "--id", "spring", "--per-day", "4");
+    await stack.limiter.json("records", "add", HTML, "--force", "--id", "spring", "--per-day", "4");
     await expect.poll(async () => (await stack.limiters[1].json("records", "list")).records).toHaveLength(1);
     await times(3, () => stack.call(BANKS, { headers: { DirectLogin: `token=${token}` } }));
     const { page, section, errors } = await open(stack.limiter);

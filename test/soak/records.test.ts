@@ -16,7 +16,7 @@ test("100,000 records import, list and export while every Check is still decided
     for (; working; calls++) await call();
   })();
 
-  expect(await stack.limiter.json("records", "import", file)).toMatchObject({ added: 100_000 });
+  expect(await stack.limiter.json("records", "import", file, "--force")).toMatchObject({ added: 100_000 });
   expect((await stack.limiter.cli("records", "list")).stdout.split("\n")).toHaveLength(100_002);
   expect((await stack.limiter.json("records", "export")).records).toHaveLength(100_000);
   working = false;

@@ -2,10 +2,12 @@ import type { ServiceImpl } from "@connectrpc/connect";
 import type { ListenAddress } from "../../config/values.js";
 import type { OperatorService } from "../../gen/obp/limiter/v1/operator_pb.js";
 import type { Replica } from "../../replica/replica.js";
+import { accessOf } from "./access.js";
 import { consumersApi } from "./consumers-api.js";
 import { counterImportApi } from "./counter-import-api.js";
 import { explainApi } from "./explain-api.js";
 import { limitsApi } from "./limits-api.js";
+import { overridesApi } from "./overrides-api.js";
 import { penaltiesApi } from "./penalties-api.js";
 import { recordsApi } from "./records-api.js";
 import { rollbackLosses } from "./rollback.js";
@@ -14,18 +16,21 @@ import { trafficApi } from "./traffic-api.js";
 
 /** It needs nothing from OBP, so it works while OBP is drowning. */
 export function operatorService(replica: Replica, check: ListenAddress): ServiceImpl<typeof OperatorService> {
-  const { decider, consumers, counterImport, records, penalties, traffic, config, health, metrics } = replica;
+  const { decider, consumers, counterImport, records, overrides, penalties, traffic, config, health, metrics } =
+    replica;
   return {
-    ...recordsApi(records, consumers),
-    ...limitsApi(consumers, records, config),
+    ...recordsApi(records, overrides, consumers),
+    ...limitsApi(consumers, records, overrides, config),
     ...counterImportApi(counterImport),
+    ...overridesApi(overrides, consumers),
     ...penaltiesApi(penalties),
     ...consumersApi(replica.consumerSearch),
     ...trafficApi(traffic, replica.consumerSearch, penalties),
     ...explainApi(decider),
+    getAccess: (_, context) => accessOf(context),
     getStatus: () => statusOf(health, config, metrics, penalties),
     listRollbackLosses: async () => ({
-      ...(await rollbackLosses(records, penalties, config)),
+      ...(await rollbackLosses(records, overrides, penalties, config)),
       obpGeneration: health.connections.generation.current?.name,
     }),
     // Loaded on demand, with its gRPC client, which a replica otherwise never needs.
