@@ -42,11 +42,13 @@ export function addOperatorCommands(program: Command): void {
     "say what a request would meet, without counting it",
     "explain POST /obp/v6.0.0/users --from 192.0.2.7",
     "explain GET /obp/v6.0.0/banks -H 'DirectLogin: token=...'",
+    "explain GET /obp/v6.0.0/banks --consumer 'Budget App'",
   )
     .argument("<method>")
     .argument("<path>")
     .option("-H, --header <header>", '"Name: value"; can be repeated', collect)
     .option("--from <address>", "the address that connects to Envoy", "127.0.0.1")
+    .option("--consumer <consumer>", "take the request as this Consumer's, with no credential")
     .option("--body <text>", "for logins that name their account there")
     .action(async (method, path, options) => (await import("./explain.js")).explain(method, path, options));
   read(program, "doctor", "check a deployment, and say what to change", "doctor", "doctor --rollback")

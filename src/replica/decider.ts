@@ -1,5 +1,7 @@
 import { SharedDeadline } from "../base/deadline.js";
 import { addressSettingsOf } from "../config/rules.js";
+import type { Outcome } from "../policy/call.js";
+import { outcomeOf } from "../policy/call.js";
 import type { Dependencies, Rules } from "../policy/pipeline.js";
 import { Pipeline } from "../policy/pipeline.js";
 import type { ReadCall } from "../request/call-reader.js";
@@ -10,20 +12,26 @@ import type { HttpRequest } from "../request/http-request.js";
 import { RouteTable } from "../request/routes/route-table.js";
 import type { Metrics } from "../telemetry/metrics.js";
 import type { ActiveConfig } from "./active-config.js";
-import type { Decision } from "./decision.js";
-import { allowance, denial, observation, oversizedDenial, PASS, undecided } from "./decision.js";
-import type { Explanation } from "./explain.js";
-import { explain } from "./explain.js";
-import { limitHeaders } from "./limit-headers.js";
+import type { Decision, Style } from "./decision.js";
+import { decisionOn, PASS, undecided } from "./decision.js";
+import type { DryRun } from "./dry-run.js";
+import { dryRun } from "./dry-run.js";
 import type { Reporter } from "./reporter.js";
 
 /** All that follows from one version of the settings and routes. A call keeps the one that it began with. */
-interface Policy {
+interface Policy extends Style {
   readonly rules: Rules;
   readonly addresses: ClientAddresses;
   readonly reader: CallReader;
   readonly pipeline: Pipeline;
-  readonly ietfHeaders: boolean;
+}
+
+export interface Explanation extends DryRun {
+  readonly mode: Rules["mode"];
+  readonly call: ReadCall;
+  /** What would be done with the request now, in the mode that is in force. */
+  readonly decision: Decision;
+  readonly outcome: Outcome;
 }
 
 /** Envoy waits 2 s. Each store call has its own timeout, but a request can make several. */
@@ -51,28 +59,19 @@ export class Decider {
 
   /** Never rejects: to Envoy an error is an outage, and it would retry or refuse by its own rules. */
   async decide(request: HttpRequest): Promise<Decision> {
-    const { rules, reader, pipeline, ietfHeaders } = this.policy;
-    const { mode } = rules;
-    if (mode === "off") return PASS;
+    const { policy } = this;
+    if (policy.mode === "off") return PASS;
     const startedAt = performance.now();
     let call: ReadCall | undefined;
     try {
-      call = reader.classify(request);
-      const verdict = await this.deadline.race(pipeline.decide(call));
-      if (call.oversized !== undefined && verdict.kind === "allowed") {
-        this.metrics.oversized[call.oversized]++;
-        return mode === "shadow" ? PASS : oversizedDenial(call.oversized);
-      }
-      this.reporter.decided(call, verdict, performance.now() - startedAt);
-      if (verdict.kind === "refused") return denial(call, verdict, limitHeaders(verdict, ietfHeaders), request);
-      return mode === "shadow"
-        ? observation(call, verdict)
-        : allowance(call, verdict, limitHeaders(verdict, ietfHeaders));
+      call = policy.reader.classify(request);
+      const verdict = await this.deadline.race(policy.pipeline.decide(call));
+      if (call.oversized !== undefined && verdict.kind === "allowed") this.metrics.oversized[call.oversized]++;
+      else this.reporter.decided(call, verdict, performance.now() - startedAt);
+      return decisionOn(call, verdict, request, policy);
     } catch (error) {
       const pass = this.failOpen(error);
-      if (call === undefined || mode === "shadow") return pass;
-      if (call.oversized !== undefined) return oversizedDenial(call.oversized);
-      return undecided(call);
+      return call === undefined ? pass : undecided(call, policy);
     }
   }
 
@@ -82,9 +81,15 @@ export class Decider {
     return PASS;
   }
 
-  /** What the request would meet. It counts nothing. */
-  explain(request: HttpRequest): Promise<Explanation> {
-    return explain(this.policy.reader.read(request), this.policy.rules, this.dependencies);
+  /** What the request would meet, perhaps as a Consumer's whose credential is not at hand. It counts nothing. */
+  async explain(request: HttpRequest, consumerId?: string): Promise<Explanation> {
+    const { policy } = this;
+    const call = policy.reader.read(request);
+    if (consumerId !== undefined) call.findings.caller = { kind: "consumer", consumerId };
+    const trial = await dryRun(call, policy.rules, this.dependencies);
+    const decision = decisionOn(call, trial.verdict, request, policy);
+    const served = policy.mode === "off" ? "allowed" : outcomeOf(call, trial.verdict);
+    return { ...trial, mode: policy.mode, call, decision, outcome: decision.denial === undefined ? served : "refused" };
   }
 
   /** Since the last reload. */
@@ -106,6 +111,7 @@ export class Decider {
     );
     return {
       rules,
+      mode: rules.mode,
       addresses,
       reader,
       pipeline: new Pipeline(rules, this.dependencies),

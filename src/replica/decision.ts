@@ -1,15 +1,18 @@
 // What is to be done with a request, in HTTP's terms. A listener puts it into its own protocol.
+
 import { randomUUID } from "node:crypto";
 import type { Call } from "../policy/call.js";
 import { outcomeOf } from "../policy/call.js";
 import { QUOTA_CODE } from "../policy/messages.js";
-import type { Allowed, Refused, Verdict } from "../policy/verdict.js";
+import type { Rules } from "../policy/pipeline.js";
+import type { Refused, Verdict } from "../policy/verdict.js";
 import type { ReadCall } from "../request/call-reader.js";
 import { MAX_CREDENTIAL_BYTES } from "../request/credentials.js";
 import type { HeaderEdits, HttpRequest } from "../request/http-request.js";
 import { isGrpc } from "../request/http-request.js";
 import { MAX_PATH_BYTES, MAX_PATH_SEGMENTS } from "../request/routes/spellings.js";
 import type { Header } from "./limit-headers.js";
+import { limitHeaders } from "./limit-headers.js";
 
 export interface Decision {
   /** The client's answer. Without one, the request goes on to OBP. */
@@ -22,6 +25,12 @@ export interface Decision {
   readonly logFields: readonly LogField[];
 }
 
+/** The settings that shape a decision. */
+export interface Style {
+  readonly mode: Rules["mode"];
+  readonly ietfHeaders: boolean;
+}
+
 export type LogField = readonly [name: string, value: string];
 
 export const PASS: Decision = { denial: undefined, headers: [], edits: undefined, logFields: [] };
@@ -30,16 +39,24 @@ const JSON_TYPE: Header = ["content-type", "application/json"];
 const GRPC_RESOURCE_EXHAUSTED: Header = ["grpc-status", "8"];
 const GRPC_UNAUTHENTICATED: Header = ["grpc-status", "16"];
 
-export function allowance(call: ReadCall, verdict: Allowed, headers: readonly Header[]): Decision {
-  return { denial: undefined, headers, edits: editsFor(call), logFields: logFieldsOf(call, verdict) };
+/** Outside enforce mode, a request that is served is not changed, and neither is its response. */
+export function decisionOn(call: ReadCall, verdict: Verdict, request: HttpRequest, style: Style): Decision {
+  const { mode, ietfHeaders } = style;
+  if (mode === "off") return PASS;
+  if (verdict.kind === "refused") return denial(call, verdict, limitHeaders(verdict, ietfHeaders), request);
+  if (call.oversized !== undefined) return undecided(call, style);
+  const logFields = logFieldsOf(call, verdict);
+  if (mode === "shadow") return { ...PASS, logFields };
+  return { denial: undefined, headers: limitHeaders(verdict, ietfHeaders), edits: editsFor(call), logFields };
 }
 
-/** In shadow mode neither the request nor the response is changed. */
-export function observation(call: Call, verdict: Allowed): Decision {
-  return { ...PASS, logFields: logFieldsOf(call, verdict) };
+/** For a call that could not be read, or decided in time. OBP must still not see what the caller has not proven. */
+export function undecided(call: ReadCall, { mode }: Style): Decision {
+  if (mode !== "enforce") return PASS;
+  return call.oversized === undefined ? { ...PASS, edits: editsFor(call) } : oversizedDenial(call.oversized);
 }
 
-export function denial(call: Call, refusal: Refused, headers: readonly Header[], request: HttpRequest): Decision {
+function denial(call: Call, refusal: Refused, headers: readonly Header[], request: HttpRequest): Decision {
   const { obpAnswer, message } = refusal;
   const grpc = isGrpc(request);
   // Envoy puts the body into grpc-message, and would map a 429 to UNAVAILABLE, which clients retry.
@@ -52,17 +69,12 @@ export function denial(call: Call, refusal: Refused, headers: readonly Header[],
   };
 }
 
-/** For a call that could not be decided in time. OBP must still not see what the caller has not proven. */
-export function undecided(call: ReadCall): Decision {
-  return { ...PASS, edits: editsFor(call) };
-}
-
-export const OVERSIZED = {
+const OVERSIZED = {
   path: { status: 414, message: `The path may be ${MAX_PATH_BYTES} bytes and ${MAX_PATH_SEGMENTS} segments at most.` },
   credential: { status: 431, message: `The credential headers may be ${MAX_CREDENTIAL_BYTES} bytes at most.` },
 } as const;
 
-export function oversizedDenial(part: keyof typeof OVERSIZED): Decision {
+function oversizedDenial(part: keyof typeof OVERSIZED): Decision {
   const { status, message } = OVERSIZED[part];
   return {
     denial: { status, body: JSON.stringify({ code: status, message }) },

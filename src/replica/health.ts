@@ -78,7 +78,7 @@ export class Health {
 
   private needsObp(): boolean {
     const { mode, consumer } = this.config.rules;
-    return mode !== "off" && consumer.enabled;
+    return mode !== "off" && (consumer.enabled || consumer.groups.size > 0);
   }
 }
 

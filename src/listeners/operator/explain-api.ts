@@ -1,19 +1,24 @@
 import { canonicalAddress } from "../../base/address.js";
+import { parseJson, stringField } from "../../base/json.js";
 import type { ExplainRequest } from "../../gen/obp/limiter/v1/operator_pb.js";
 import { ANONYMOUS } from "../../policy/identity.js";
-import type { Decider } from "../../replica/decider.js";
+import type { Consumers } from "../../replica/consumers.js";
+import { notesOn } from "../../replica/consumers.js";
+import type { Decider, Explanation } from "../../replica/decider.js";
 import { invalid } from "../../replica/service-error.js";
 import type { HttpRequest } from "../../request/http-request.js";
 import { describeRoute } from "../../request/routes/route-table.js";
 import type { Api } from "./messages.js";
 import { windowMessage } from "./messages.js";
 
-export function explainApi(decider: Decider): Api<"explain"> {
+export function explainApi(decider: Decider, consumers: Consumers): Api<"explain"> {
   return {
     async explain(request) {
-      const { mode, call, windows, verdict } = await decider.explain(httpRequestIn(request));
-      const caller = call.credential === undefined ? ANONYMOUS : call.findings.caller;
-      const message = verdict.kind === "refused" ? verdict.message : verdict.warning;
+      const consumer = request.consumer?.trim() ? await consumers.findKnown(request.consumer) : undefined;
+      const explanation = await decider.explain(httpRequestIn(request), consumer?.id);
+      const { mode, call, windows, outcome, decision, failOpens } = explanation;
+      const caller = call.findings.caller ?? (call.credential === undefined ? ANONYMOUS : undefined);
+      const readsBody = call.route.login === "siwe" || call.route.login === "verify_credentials";
       return {
         mode,
         route: call.route.path,
@@ -23,11 +28,28 @@ export function explainApi(decider: Decider): Api<"explain"> {
         caller: caller?.kind ?? "not asked",
         consumerId: caller?.kind === "consumer" ? caller.consumerId : undefined,
         windows: windows.map(({ subject, usage }) => windowMessage(subject, usage)),
-        verdict: verdict.kind === "allowed" && message !== undefined ? "warned" : verdict.kind,
-        message,
+        verdict: outcome,
+        status: decision.denial?.status,
+        message: messageOf(explanation),
+        failOpens: mode === "off" ? [] : [...failOpens],
+        notes: [
+          ...(consumer === undefined ? [] : notesOn(consumer)),
+          ...(readsBody && !request.body
+            ? ["this login names its account in the body, so give one to see that limit"]
+            : []),
+        ],
       };
     },
   };
+}
+
+/** What the client is told; or, of a call that is served, what enforce mode would tell it. */
+function messageOf({ call, verdict, decision: { denial } }: Explanation): string | undefined {
+  // OBP's own answer may quote the credential.
+  if (verdict.kind === "refused" && verdict.obpAnswer !== undefined && denial !== undefined)
+    return `OBP's own rejection of the credential, in place of: ${verdict.message}`;
+  if (verdict.kind === "refused") return verdict.message;
+  return stringField(parseJson(denial?.body ?? ""), "message") ?? verdict.warning ?? call.findings.shadowTrip?.message;
 }
 
 function httpRequestIn({ method, path, headers: lines, from, body }: ExplainRequest): HttpRequest {
@@ -47,7 +69,7 @@ function httpRequestIn({ method, path, headers: lines, from, body }: ExplainRequ
     method: method.toUpperCase(),
     path,
     headers,
-    body: body === undefined ? undefined : Buffer.from(body),
+    body: body ? Buffer.from(body) : undefined,
     peer,
     peerCertificate: "",
   };

@@ -26,7 +26,7 @@ export function operatorService(replica: Replica, check: ListenAddress): Service
     ...penaltiesApi(penalties),
     ...consumersApi(replica.consumerSearch),
     ...trafficApi(traffic, replica.consumerSearch, penalties),
-    ...explainApi(decider),
+    ...explainApi(decider, consumers),
     getAccess: (_, context) => accessOf(context),
     getStatus: () => statusOf(health, config, metrics, penalties),
     listRollbackLosses: async () => ({
