@@ -8,14 +8,16 @@ import type { Refused, Verdict } from "../policy/verdict.js";
 import type { TrafficMeter } from "../stores/traffic/traffic-meter.js";
 import type { Metrics } from "../telemetry/metrics.js";
 import type { TripLog } from "../telemetry/trip-log.js";
+import type { UsageServices } from "./usage/usage.js";
 
-/** Turns what happens to calls into metrics and log lines. There is no line per call. */
+/** Turns what happens to calls into metrics, usage and log lines. There is no line per call. */
 export class Reporter implements Observer {
   private quietUntil = 0;
 
   constructor(
     private readonly metrics: Metrics,
     private readonly traffic: TrafficMeter,
+    private readonly usage: Pick<UsageServices, "meter" | "warnings">,
     private readonly trips: TripLog,
     private readonly log: Logger,
   ) {}
@@ -25,6 +27,8 @@ export class Reporter implements Observer {
     const { limiter } = verdict;
     metrics.checkLatency.observe(tookMs);
     this.traffic.count(call, verdict);
+    this.usage.meter.count(call, verdict);
+    this.usage.warnings.observe(call, verdict);
     metrics[verdict.kind].count(limiter, call.route.scope);
     if (verdict.kind === "refused") this.trips.tripped(verdict, "enforce");
     else if (verdict.usages?.some(isNearLimit)) metrics.nearLimit.count(limiter, call.route.scope);
@@ -42,6 +46,7 @@ export class Reporter implements Observer {
   /** A request could not be decided, and was let through. */
   onError(error: unknown): void {
     this.failedOpen("error");
+    this.usage.meter.lose();
     if (performance.now() < this.quietUntil) return;
     this.quietUntil = performance.now() + MINUTE.ms;
     this.log.error({ event: "check_failed" }, `a Check was let through undecided: ${causeOf(error)}`);

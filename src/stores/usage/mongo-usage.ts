@@ -1,0 +1,140 @@
+import { type Collection, MongoBulkWriteError } from "mongodb";
+import { inSlices } from "../../base/slices.js";
+import type { Span } from "../../policy/calendar.js";
+import { WEEK } from "../../policy/periods.js";
+import type { Mongo } from "../mongo.js";
+import type { DayDocument, SpellDocument, Update, WriterDocument } from "./usage-documents.js";
+import {
+  dayPrefix,
+  dayUpdater,
+  spellOf,
+  spellUpdate,
+  storedDayOf,
+  writerDocument,
+  writerOf,
+} from "./usage-documents.js";
+import type { Batch, DayQuery, NameSource, Spell, SpellPart, StoredDay, UsageStore, Writer } from "./usage-store.js";
+
+const DUPLICATE_KEY = 11_000;
+/** What has been written is forgotten here, so it has to survive MongoDB's own crash or failover. */
+const DURABLE = { writeConcern: { w: "majority", journal: true } } as const;
+const BY_CONSUMER = { consumer_id: 1, day: 1 } as const;
+/** Few enough to be decoded in a few milliseconds, for which Check waits. */
+const READ_AT_ONCE = 500;
+
+export class MongoUsage implements UsageStore {
+  readonly notes = [];
+  private readonly dayDocuments: Collection<DayDocument>;
+  private readonly spellDocuments: Collection<SpellDocument>;
+  private readonly writerDocuments: Collection<WriterDocument>;
+  private isIndexed = false;
+
+  constructor(private readonly mongo: Mongo) {
+    this.dayDocuments = mongo.db.collection("usage", DURABLE);
+    this.spellDocuments = mongo.db.collection("usage_refusals", DURABLE);
+    this.writerDocuments = mongo.db.collection("usage_writers", DURABLE);
+  }
+
+  async add(writerId: string, batch: Batch, nameOf: NameSource): Promise<void> {
+    await this.ready();
+    const updateFor = dayUpdater(writerId, batch);
+    for await (const rows of inSlices(batch.rows)) {
+      await this.upsertOnce(rows.map((row) => updateFor(row, nameOf(row.consumerId))));
+    }
+  }
+
+  async saveSpells(writerId: string, parts: readonly SpellPart[]): Promise<void> {
+    await this.ready();
+    for await (const slice of inSlices(parts)) {
+      await this.spellDocuments.bulkWrite(
+        slice.map((part) => spellUpdate(writerId, part)),
+        { ordered: false },
+      );
+    }
+  }
+
+  async saveWriter(writer: Writer): Promise<void> {
+    await this.ready();
+    await this.writerDocuments.replaceOne({ _id: writer.id }, writerDocument(writer), { upsert: true });
+  }
+
+  async removeBefore(time: number): Promise<void> {
+    await this.ready();
+    await this.spellDocuments.deleteMany({ until: { $lt: new Date(time) } });
+    await this.writerDocuments.deleteMany({ written_until: { $lt: new Date(time - WEEK.ms) } });
+    await this.dayDocuments.deleteMany({ _id: { $lt: dayPrefix(time) } });
+  }
+
+  async *days({ consumerId, days, totals }: DayQuery): AsyncIterable<readonly StoredDay[]> {
+    await this.ready();
+    const filter = {
+      // A range even for all Consumers, so that the index is searched for each one's days and not read whole.
+      consumer_id: consumerId ?? { $gte: "" },
+      day: { $gte: new Date(days.start), $lt: new Date(days.end) },
+    };
+    const totalWillDo = totals && {
+      $and: [
+        { $eq: ["$time_zone", { $literal: totals.timeZone }] },
+        { $gte: ["$day", new Date(totals.start)] },
+        { $lt: ["$day", new Date(totals.end)] },
+      ],
+    };
+    const hours = totalWillDo ? { $cond: [totalWillDo, "$$REMOVE", "$hours"] } : 1;
+    const projection = { _id: 0, consumer_id: 1, consumer_name: 1, group: 1, day: 1, total: 1, hours };
+    const cursor = this.dayDocuments.find(filter, { projection, sort: BY_CONSUMER, batchSize: READ_AT_ONCE });
+    try {
+      while (await cursor.hasNext()) yield cursor.readBufferedDocuments().map(storedDayOf);
+    } finally {
+      await cursor.close();
+    }
+  }
+
+  async has(consumerId: string): Promise<boolean> {
+    await this.ready();
+    return (await this.dayDocuments.countDocuments({ consumer_id: consumerId }, { limit: 1 })) > 0;
+  }
+
+  async consumerIds(since: number): Promise<string[]> {
+    await this.ready();
+    return this.dayDocuments.distinct("consumer_id", { consumer_id: { $gte: "" }, day: { $gte: new Date(since) } });
+  }
+
+  async *spells(consumerId: string, { start, end }: Span): AsyncIterable<Spell> {
+    await this.ready();
+    const filter = { consumer_id: consumerId, until: { $gte: new Date(start) }, from: { $lt: new Date(end) } };
+    yield* this.spellDocuments.find(filter, { sort: { until: -1 }, batchSize: READ_AT_ONCE }).map(spellOf);
+  }
+
+  async writers({ start, end }: Span): Promise<Writer[]> {
+    await this.ready();
+    // One that fell silent in an outage may have gone on counting for long after its last write.
+    const filter = { written_until: { $gte: new Date(start - WEEK.ms) }, started_at: { $lte: new Date(end) } };
+    return this.writerDocuments.find(filter).map(writerOf).toArray();
+  }
+
+  private async ready(): Promise<void> {
+    await this.mongo.connect();
+    if (this.isIndexed) return;
+    await Promise.all([
+      this.dayDocuments.createIndex(BY_CONSUMER),
+      this.spellDocuments.createIndexes([{ key: { consumer_id: 1, until: 1 } }, { key: { until: 1 } }]),
+    ]);
+    this.isIndexed = true;
+  }
+
+  /**
+   * An upsert meets a duplicate key if its document has had the batch already, or if another replica has only just
+   * made it. The same update as no upsert does what is right in both cases.
+   */
+  private async upsertOnce(updates: readonly Update<DayDocument>[]): Promise<void> {
+    try {
+      await this.dayDocuments.bulkWrite(updates, { ordered: false });
+    } catch (error) {
+      if (!(error instanceof MongoBulkWriteError) || error.result.getWriteConcernError()) throw error;
+      const failures = [error.writeErrors].flat();
+      if (failures.length === 0 || failures.some(({ code }) => code !== DUPLICATE_KEY)) throw error;
+      const again = updates.map(({ updateOne }) => ({ updateOne: { ...updateOne, upsert: false } }));
+      await this.dayDocuments.bulkWrite(again, { ordered: false });
+    }
+  }
+}
