@@ -1,4 +1,4 @@
-import { type Collection, MongoBulkWriteError } from "mongodb";
+import type { Collection } from "mongodb";
 import { inSlices } from "../../base/slices.js";
 import type { Span } from "../../policy/calendar.js";
 import { WEEK } from "../../policy/periods.js";
@@ -17,7 +17,7 @@ import type { Batch, DayQuery, NameSource, Spell, SpellPart, StoredDay, UsageSto
 
 const DUPLICATE_KEY = 11_000;
 /** What has been written is forgotten here, so it has to survive MongoDB's own crash or failover. */
-const DURABLE = { writeConcern: { w: "majority", journal: true } } as const;
+const DURABLE = { w: "majority", j: true } as const;
 const BY_CONSUMER = { consumer_id: 1, day: 1 } as const;
 /** Few enough to be decoded in a few milliseconds, for which Check waits. */
 const READ_AT_ONCE = 500;
@@ -30,25 +30,28 @@ export class MongoUsage implements UsageStore {
   private isIndexed = false;
 
   constructor(private readonly mongo: Mongo) {
-    this.dayDocuments = mongo.db.collection("usage", DURABLE);
-    this.spellDocuments = mongo.db.collection("usage_refusals", DURABLE);
-    this.writerDocuments = mongo.db.collection("usage_writers", DURABLE);
+    this.dayDocuments = mongo.db.collection("usage");
+    this.spellDocuments = mongo.db.collection("usage_refusals");
+    this.writerDocuments = mongo.db.collection("usage_writers", { writeConcern: DURABLE });
   }
 
   async add(writerId: string, batch: Batch, nameOf: NameSource): Promise<void> {
     await this.ready();
     const updateFor = dayUpdater(writerId, batch);
     for await (const rows of inSlices(batch.rows)) {
-      await this.upsertOnce(rows.map((row) => updateFor(row, nameOf(row.consumerId))));
+      await this.update(
+        this.dayDocuments.collectionName,
+        rows.map((row) => updateFor(row, nameOf(row.consumerId))),
+      );
     }
   }
 
   async saveSpells(writerId: string, parts: readonly SpellPart[]): Promise<void> {
     await this.ready();
     for await (const slice of inSlices(parts)) {
-      await this.spellDocuments.bulkWrite(
+      await this.update(
+        this.spellDocuments.collectionName,
         slice.map((part) => spellUpdate(writerId, part)),
-        { ordered: false },
       );
     }
   }
@@ -126,15 +129,14 @@ export class MongoUsage implements UsageStore {
    * An upsert meets a duplicate key if its document has had the batch already, or if another replica has only just
    * made it. The same update as no upsert does what is right in both cases.
    */
-  private async upsertOnce(updates: readonly Update<DayDocument>[]): Promise<void> {
-    try {
-      await this.dayDocuments.bulkWrite(updates, { ordered: false });
-    } catch (error) {
-      if (!(error instanceof MongoBulkWriteError) || error.result.getWriteConcernError()) throw error;
-      const failures = [error.writeErrors].flat();
-      if (failures.length === 0 || failures.some(({ code }) => code !== DUPLICATE_KEY)) throw error;
-      const again = updates.map(({ updateOne }) => ({ updateOne: { ...updateOne, upsert: false } }));
-      await this.dayDocuments.bulkWrite(again, { ordered: false });
-    }
+  private async update(collection: string, updates: readonly Update[]): Promise<void> {
+    // The command itself, since the driver's bulkWrite encodes each update twice.
+    const answer = await this.mongo.db.command({ update: collection, updates, ordered: false, writeConcern: DURABLE });
+    const failures: { index: number; code: number; errmsg: string }[] = answer.writeErrors ?? [];
+    const failure =
+      answer.writeConcernError ?? failures.find(({ code, index }) => code !== DUPLICATE_KEY || !updates[index]?.upsert);
+    if (failure !== undefined) throw new Error(failure.errmsg);
+    const again = failures.flatMap(({ index }) => updates[index] ?? []).map((update) => ({ ...update, upsert: false }));
+    if (again.length > 0) await this.update(collection, again);
   }
 }

@@ -1,5 +1,4 @@
 // The usage history as MongoDB holds it. A stored format: docs/usage.md describes it.
-import type { AnyBulkWriteOperation } from "mongodb";
 import { iso } from "../../base/instant.js";
 import type { Span } from "../../policy/calendar.js";
 import { MINUTE, type PeriodName } from "../../policy/periods.js";
@@ -58,7 +57,12 @@ export interface WriterDocument {
   losses: (SpanDocument & { calls: number })[];
 }
 
-export type Update<Document extends { _id: string }> = Extract<AnyBulkWriteOperation<Document>, { updateOne: unknown }>;
+/** A statement of MongoDB's `update` command. */
+export interface Update {
+  readonly q: object;
+  readonly u: object;
+  readonly upsert: boolean;
+}
 
 const MAX_NAME_LENGTH = 255;
 
@@ -67,10 +71,7 @@ export function dayPrefix(day: number): string {
 }
 
 /** Makes the updates for a batch's rows. Each matches no document that has had the batch already. */
-export function dayUpdater(
-  writerId: string,
-  batch: Batch,
-): (row: Row, name: string | undefined) => Update<DayDocument> {
+export function dayUpdater(writerId: string, batch: Batch): (row: Row, name: string | undefined) => Update {
   const { number, timeZone } = batch;
   const prefix = `${dayPrefix(batch.day)} ${timeZone}`;
   const day = new Date(batch.day);
@@ -92,7 +93,7 @@ export function dayUpdater(
     if (name !== undefined) $set.consumer_name = name.slice(0, MAX_NAME_LENGTH);
     const filter: Record<string, unknown> = { _id: `${prefix} ${group} ${consumerId}` };
     filter[lastBatch] = notYetAdded;
-    return { updateOne: { filter, update: { $inc, $set }, upsert: true } };
+    return { q: filter, u: { $inc, $set }, upsert: true };
   };
 }
 
@@ -110,14 +111,14 @@ function countsOf({ served = 0, extra_cost = 0, warned = 0, refused }: CountsDoc
 }
 
 /** A part only grows, so a write that arrives late changes nothing. */
-export function spellUpdate(writerId: string, part: SpellPart): Update<SpellDocument> {
+export function spellUpdate(writerId: string, part: SpellPart): Update {
   const { consumerId, limiter, within, period, limit, from, to, until, calls } = part;
   const update = {
     $set: { consumer_id: consumerId, limiter, within, period, limit },
     $min: { from: new Date(from) },
     $max: { to: new Date(to), until: new Date(until), calls },
   };
-  return { updateOne: { filter: { _id: `${writerId} ${part.number}` }, update, upsert: true } };
+  return { q: { _id: `${writerId} ${part.number}` }, u: update, upsert: true };
 }
 
 export function spellOf({ _id, consumer_id, from, to, until, ...rest }: SpellDocument): Spell {
