@@ -28,7 +28,7 @@ test("a Consumer that runs out is warned of, and its history says what was serve
   const api = usageApi(stack.limiter);
   await times(2, () => stack.call(PAYMENTS, { headers: partner.headers }));
   const [near] = (await api.listNearLimits({ atLeastPercent: 80 })).consumers;
-  expect(near).toMatchObject({ consumerId: partner.id, group: "", period: "month", count: 8, percent: 80 });
+  expect(near).toMatchObject({ consumerName: partner.name, group: "", period: "month", count: 8, percent: 80 });
   expect(Date.parse(near.runsOutAt)).toBeLessThan(Date.now() + HOUR.ms);
 
   expect(statuses(await times(5, () => partner.call()))).toEqual([200, 200, 429, 429, 429]);

@@ -126,9 +126,9 @@ export function usageApi(
       const { calendar } = history;
       const list = await near.list(atLeastPercent, limit);
       return {
-        consumers: list.map(({ consumerId, group, window, count, resetsAt, runsOutAt }) => ({
+        consumers: list.map(({ consumerId, consumerName, group, window, count, resetsAt, runsOutAt }) => ({
           consumerId,
-          consumerName: consumers.nameOf(consumerId),
+          consumerName: consumerName ?? consumers.nameOf(consumerId),
           group,
           period: window.period.name,
           limit: window.limit,

@@ -2,6 +2,7 @@ import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
 import { iso } from "../../base/instant.js";
 import { inSlices } from "../../base/slices.js";
+import type { ConsumerNames } from "../../obp/identities/consumer-names.js";
 import { ConsumerPlans } from "../../policy/consumer-plans.js";
 import type { Counters, Quota, Window } from "../../policy/counting.js";
 import type { Observer } from "../../policy/observer.js";
@@ -38,6 +39,7 @@ interface Standing {
 }
 
 export interface NearLimit extends Standing {
+  readonly consumerName: string | undefined;
   /** Undefined if it has run out already, or if the window resets first. */
   readonly runsOutAt: number | undefined;
 }
@@ -59,6 +61,7 @@ export class NearLimits {
     private readonly history: UsageHistory,
     private readonly terms: Pick<Dependencies, "records" | "overrides">,
     private readonly counters: Counters,
+    private readonly names: ConsumerNames,
     private readonly config: ActiveConfig,
     private readonly now: () => number,
   ) {}
@@ -67,9 +70,11 @@ export class NearLimits {
   async list(atLeastPercent: number, length: number): Promise<NearLimit[]> {
     await this.history.catchUp();
     const standings = await this.latest.forceFetch("all");
-    const near = standings.filter(({ count, window }) => count * 100 >= atLeastPercent * window.limit);
-    return pLimit(PACES_AT_ONCE).map(near.slice(0, length), async (standing) => ({
+    const near = standings.filter(({ count, window }) => count * 100 >= atLeastPercent * window.limit).slice(0, length);
+    const names = await this.names.namesOf(near.map(({ consumerId }) => consumerId));
+    return pLimit(PACES_AT_ONCE).map(near, async (standing, at) => ({
       ...standing,
+      consumerName: names[at],
       runsOutAt: await this.runsOutAt(standing),
     }));
   }

@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import type { ConsumerNames } from "../../obp/identities/consumer-names.js";
 import { Calendar } from "../../policy/calendar.js";
 import type { Counters } from "../../policy/counting.js";
 import type { FailOpenStores } from "../../policy/fail-open-stores.js";
@@ -31,6 +32,7 @@ export interface UsageServices {
 interface Needs {
   readonly config: ActiveConfig;
   readonly consumers: Consumers;
+  readonly names: ConsumerNames;
   readonly terms: Pick<Dependencies, "records" | "overrides">;
   readonly counters: Counters;
   readonly stores: FailOpenStores;
@@ -40,9 +42,10 @@ interface Needs {
 }
 
 export function openUsage(needs: Needs, stop: AbortSignal): UsageServices {
-  const { config, consumers, terms, counters, stores, mongo, metrics, log } = needs;
+  const { config, consumers, names, terms, counters, stores, mongo, metrics, log } = needs;
   const now = Date.now;
-  const nameOf = (consumerId: string): string | undefined => consumers.nameOf(consumerId);
+  const nameOf = (consumerId: string): string | undefined =>
+    names.notedName(consumerId) ?? consumers.nameOf(consumerId);
   const target = (): WebhookTarget | undefined => {
     const { "notify.webhook_url": url, "notify.webhook_secret": secret } = config.settings;
     return url === undefined || secret === undefined ? undefined : { url, secret };
@@ -74,7 +77,7 @@ export function openUsage(needs: Needs, stop: AbortSignal): UsageServices {
     meter,
     warnings,
     history,
-    near: new NearLimits(history, terms, counters, config, now),
+    near: new NearLimits(history, terms, counters, names, config, now),
     webhook,
     close: async () => void (await Promise.all([writer.close(), webhook.close()])),
   };
