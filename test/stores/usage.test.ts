@@ -23,7 +23,7 @@ test("replicas that write the same new rows at once, and repeat writes that had 
       if (failed.size < failed.add(`${method} ${writer.id ?? writer}`).size) throw new Error("the answer was lost");
     };
   }
-  const ids = Array.from({ length: 300 }, (_, at) => `$consumer.${at}`);
+  const ids = Array.from({ length: 600 }, (_, at) => `$consumer.${at}`);
   const replicas = [replicaOn(store), replicaOn(store), replicaOn(store)];
   await Promise.all(
     replicas.map(async (replica) => {

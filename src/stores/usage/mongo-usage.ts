@@ -1,4 +1,4 @@
-import type { Collection } from "mongodb";
+import { type Collection, type Document, Long } from "mongodb";
 import { inSlices } from "../../base/slices.js";
 import type { Span } from "../../policy/calendar.js";
 import { WEEK } from "../../policy/periods.js";
@@ -84,12 +84,8 @@ export class MongoUsage implements UsageStore {
     };
     const hours = totalWillDo ? { $cond: [totalWillDo, "$$REMOVE", "$hours"] } : 1;
     const projection = { _id: 0, consumer_id: 1, consumer_name: 1, group: 1, day: 1, total: 1, hours };
-    const cursor = this.dayDocuments.find(filter, { projection, sort: BY_CONSUMER, batchSize: READ_AT_ONCE });
-    try {
-      while (await cursor.hasNext()) yield cursor.readBufferedDocuments().map(storedDayOf);
-    } finally {
-      await cursor.close();
-    }
+    for await (const documents of this.findDays({ filter, projection, sort: BY_CONSUMER }))
+      yield documents.map(storedDayOf);
   }
 
   async has(consumerId: string): Promise<boolean> {
@@ -113,6 +109,36 @@ export class MongoUsage implements UsageStore {
     // One that fell silent in an outage may have gone on counting for long after its last write.
     const filter = { written_until: { $gte: new Date(start - WEEK.ms) }, started_at: { $lte: new Date(end) } };
     return this.writerDocuments.find(filter).map(writerOf).toArray();
+  }
+
+  /**
+   * By the commands themselves, since the driver's cursor decodes documents one by one, at several times the cost.
+   * MongoDB finds the next batch while this one is used.
+   */
+  private async *findDays(query: object): AsyncIterable<DayDocument[]> {
+    const { db } = this.mongo;
+    const collection = this.dayDocuments.collectionName;
+    const session = db.client.startSession();
+    const run = (command: object): Promise<Document> =>
+      db.command({ ...command, batchSize: READ_AT_ONCE }, { session });
+    let { cursor } = await run({ find: collection, ...query }).catch(async (error: unknown) => {
+      await session.endSession();
+      throw error;
+    });
+    try {
+      while (cursor.id !== 0) {
+        const next = run({ getMore: Long.fromValue(cursor.id), collection });
+        // It is awaited below, unless the reader leaves.
+        next.catch(() => undefined);
+        yield cursor.firstBatch ?? cursor.nextBatch;
+        ({ cursor } = await next);
+      }
+      yield cursor.firstBatch ?? cursor.nextBatch;
+    } finally {
+      if (cursor.id !== 0)
+        await db.command({ killCursors: collection, cursors: [Long.fromValue(cursor.id)] }).catch(() => undefined);
+      await session.endSession();
+    }
   }
 
   private async ready(): Promise<void> {
