@@ -1,6 +1,8 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { defaultTextMapGetter, ROOT_CONTEXT, type Span, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { ExportResultCode, W3CTraceContextPropagator } from "@opentelemetry/core";
+import { OTLPTraceExporter as GrpcExporter } from "@opentelemetry/exporter-trace-otlp-grpc";
+import { OTLPTraceExporter as HttpExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor, type SpanExporter } from "@opentelemetry/sdk-trace-base";
 import type { Logger } from "pino";
@@ -16,15 +18,13 @@ const CHECK = `${RPC["rpc.service"]}/Check`;
 const CLOSE_WITHIN_MS = 3 * SECOND.ms;
 
 /** The SDK reads the rest of the OTEL_* variables itself. */
-export async function otlpTracer(protocol: Protocol, log: Logger): Promise<Tracer> {
-  const { OTLPTraceExporter } = await (protocol === "grpc"
-    ? import("@opentelemetry/exporter-trace-otlp-grpc")
-    : import("@opentelemetry/exporter-trace-otlp-proto"));
+export function otlpTracer(protocol: Protocol, log: Logger): Tracer {
+  const exporter = protocol === "grpc" ? new GrpcExporter() : new HttpExporter();
   const provider = new BasicTracerProvider({
     resource: defaultResource()
       .merge(resourceFromAttributes({ "service.name": NAME, "service.version": PACKAGE.version }))
       .merge(detectResources({ detectors: [envDetector] })),
-    spanProcessors: [new BatchSpanProcessor(reporting(new OTLPTraceExporter(), new Outage("Trace export", log)))],
+    spanProcessors: [new BatchSpanProcessor(reporting(exporter, new Outage("Trace export", log)))],
   });
   const tracer = provider.getTracer(NAME, PACKAGE.version);
   const propagator = new W3CTraceContextPropagator();

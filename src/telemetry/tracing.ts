@@ -16,7 +16,7 @@ export async function openTracer(log: Logger, environment = process.env): Promis
   try {
     if (exporter !== "otlp") throw new Error(`OTEL_TRACES_EXPORTER must be otlp or none, not ${exporter}`);
     if (protocol === undefined) throw new Error(`the OTLP protocol must be ${PROTOCOLS.join(" or ")}, not ${wanted}`);
-    return await (await import("./otlp-tracer.js")).otlpTracer(protocol, log);
+    return (await import("./otlp-tracer.js")).otlpTracer(protocol, log);
   } catch (error) {
     log.error({ event: "tracing_off" }, `no traces are sent: ${causeOf(error)}`);
     return undefined;

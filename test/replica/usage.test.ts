@@ -27,7 +27,9 @@ const stack = useStack({
 test("a Consumer that runs out is warned of, and its history says what was served and refused", async () => {
   const api = usageApi(stack.limiter);
   await times(2, () => stack.call(PAYMENTS, { headers: partner.headers }));
-  const [near] = (await api.listNearLimits({ atLeastPercent: 80 })).consumers;
+  const nearest = async () => (await api.listNearLimits({ atLeastPercent: 80 })).consumers[0];
+  await expect.poll(nearest).toBeDefined();
+  const near = await nearest();
   expect(near).toMatchObject({ consumerName: partner.name, group: "", period: "month", count: 8, percent: 80 });
   expect(Date.parse(near.runsOutAt)).toBeLessThan(Date.now() + HOUR.ms);
 
@@ -41,6 +43,7 @@ test("a Consumer that runs out is warned of, and its history says what was serve
     ]);
   expect(stack.events("quota_warning")).toHaveLength(2);
 
+  await expect.poll(async () => (await listUsage(stack.limiter)).rows).toHaveLength(3);
   const { stdout, stderr } = await stack.limiter.cli("usage", "--csv");
   const start = `${partner.id},"'=Pay, ""Fast""",${new Date().toISOString().slice(0, 7)}`;
   expect(stdout.split("\r\n")).toEqual([
@@ -60,8 +63,8 @@ test("a Consumer that runs out is warned of, and its history says what was serve
 test("a group's limit is listed when it is the nearest", async () => {
   const { id, headers } = stack.consumer();
   await stack.call(PAYMENTS, { headers });
-  const { consumers } = await usageApi(stack.limiter).listNearLimits({});
-  expect(consumers.at(-1)).toMatchObject({ consumerId: id, group: "payments", period: "day", percent: 4 });
+  const farthest = async () => (await usageApi(stack.limiter).listNearLimits({})).consumers.at(-1);
+  await expect.poll(farthest).toMatchObject({ consumerId: id, group: "payments", period: "day", percent: 4 });
 });
 
 test("a misspelt name or month is an error, and not an empty report", async () => {
