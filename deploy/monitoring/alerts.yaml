@@ -83,7 +83,7 @@ groups:
           runbook: docs/alerts.md#obplimitermirrorstale
 
       - alert: ObpLimiterUnnamedCalls
-        expr: sum(rate(obp_limiter_unnamed_calls_total[15m])) > 0
+        expr: sum(rate(obp_limiter_unnamed_calls_total{cause="scope"}[15m])) > 0
         for: 5m
         labels: { severity: warning }
         annotations:

@@ -1,4 +1,4 @@
-import { type DescMessage, type MessageShape, toJson } from "@bufbuild/protobuf";
+import { type DescMessage, type DescService, type MessageShape, toJson } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { readText } from "../base/text-file.js";
@@ -33,8 +33,18 @@ const EXIT_CODES = new Map<Code, number>([
   [Code.Aborted, EXIT.incomplete],
 ]);
 
+export const JSON_STYLE = { useProtoFieldName: true, alwaysEmitImplicit: true };
+
+export function withOperator<T>(options: ClientOptions, work: (operator: Operator) => Promise<T>): Promise<T> {
+  return withService(OperatorService, options, work);
+}
+
 /** Runs `work` against the operator API, and turns its errors into messages and exit codes. */
-export async function withOperator<T>(options: ClientOptions, work: (operator: Operator) => Promise<T>): Promise<T> {
+export async function withService<Service extends DescService, T>(
+  service: Service,
+  options: ClientOptions,
+  work: (client: Client<Service>) => Promise<T>,
+): Promise<T> {
   const baseUrl = await operatorUrl(options);
   const token = options.token?.trim();
   // An invalid header's error would quote it.
@@ -53,7 +63,7 @@ export async function withOperator<T>(options: ClientOptions, work: (operator: O
     acceptCompression: [],
   });
   try {
-    return await work(createClient(OperatorService, transport));
+    return await work(createClient(service, transport));
   } catch (error) {
     if (!(error instanceof ConnectError)) throw error;
     // Only an error from this side of the connection has a cause.
@@ -73,7 +83,7 @@ export function show<Schema extends DescMessage>(
   message: MessageShape<Schema>,
   forPeople: (message: MessageShape<Schema>) => void,
 ): void {
-  if (options.json) printJson(toJson(schema, message, { useProtoFieldName: true, alwaysEmitImplicit: true }));
+  if (options.json) printJson(toJson(schema, message, JSON_STYLE));
   else forPeople(message);
 }
 

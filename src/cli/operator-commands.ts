@@ -27,6 +27,7 @@ export function addOperatorCommands(program: Command): void {
     .option("--limit <rows>", "the most to show (default: 20)", between(1, 100))
     .action(async (search, options) => (await import("./consumers.js")).listConsumers(search, options));
   addPenaltyCommands(program.command("penalty").description("put addresses under a temporary limit"));
+  addUsageCommands(program);
 
   read(program, "status", "show a replica's stores, settings version, last mirror and fail-opens", "status").action(
     async (options) => (await import("./status.js")).showStatus(options),
@@ -53,7 +54,37 @@ export function addOperatorCommands(program: Command): void {
     .action(async (method, path, options) => (await import("./explain.js")).explain(method, path, options));
   read(program, "doctor", "check a deployment, and say what to change", "doctor", "doctor --rollback")
     .option("--rollback", "instead, list what would be lost by going back to OBP's limiters")
-    .action(async (options) => (await import("./doctor.js")).doctor(options));
+    .addOption(new Option("--test-webhook", "instead, post a signed test to notify.webhook_url").conflicts("rollback"))
+    .action(async (options) =>
+      options.testWebhook
+        ? (await import("./usage.js")).testWebhook(options)
+        : (await import("./doctor.js")).doctor(options),
+    );
+}
+
+function addUsageCommands(program: Command): void {
+  const withRange = (command: Command): Command =>
+    command
+      .option("--anonymous", "instead of a Consumer, the calls that had none")
+      .option("--month <month>", "such as 2027-01 (default: this month)")
+      .option("--from <time>", "a date or a time, in quota.time_zone unless it has an offset")
+      .option("--to <time>", "the same; a date takes in that whole day (default: now)");
+  withRange(
+    read(
+      program,
+      "usage",
+      "show the calls that were served and refused",
+      "usage 'Budget App' --by hour",
+      "usage --month 2027-01 --csv > january.csv",
+    ),
+  )
+    .argument("[consumer]", `${CONSUMER}; all of them if left out`)
+    .option("--by <period>", "hour, day or month (default: day for one Consumer, month for all)")
+    .addOption(new Option("--csv", "print CSV, for a spreadsheet").conflicts("json"))
+    .action(async (consumer, options) => (await import("./usage.js")).showUsage(consumer, options));
+  withRange(read(program, "refusals", "list when a Consumer was refused, and by which limit", "refusals 'Budget App'"))
+    .argument("[consumer]", CONSUMER)
+    .action(async (consumer, options) => (await import("./usage.js")).showRefusals(consumer, options));
 }
 
 function addRecordCommands(records: Command): void {
@@ -121,6 +152,10 @@ function addRecordCommands(records: Command): void {
 }
 
 function addLimitCommands(limits: Command): void {
+  read(limits, "near", "list Consumers by the share of a limit that they have used", "limits near --at-least 80")
+    .option("--at-least <percent>", "leave out those that have used less", between(0, 100), 0)
+    .option("--limit <rows>", "the length of the list", between(1, 1000), 20)
+    .action(async (options) => (await import("./usage.js")).showNearLimits(options));
   read(
     limits,
     "show",

@@ -18,6 +18,7 @@ export function contradictions(settings: Settings, given: ReadonlyMap<string, Gi
       "grpc or management in tls.listeners",
       settings["tls.listeners"].some((listener) => FOR_ENVOY.includes(listener)),
     ],
+    [["notify.webhook_url"], ...has("notify.webhook_secret")],
     [["redis.key_file"], ...has("redis.cert_file")],
     [["redis.cert_file"], ...has("redis.key_file")],
     [["redis.ca_file", "redis.cert_file"], "a redis.url that starts with rediss://", url?.protocol === "rediss:"],

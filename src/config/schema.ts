@@ -73,6 +73,11 @@ const RULES = {
 
   "redis.count_locally_when_down": listOf(oneOf(LOCAL_LIMITERS)).default([]),
 
+  "usage.retention_days": wholeNumber(1, 3660).default(400),
+  "notify.thresholds": listOf(wholeNumber(1, 100, "a percentage from 1 to 100, with no % sign")).default([80, 100]),
+  "notify.webhook_url": urlOf("http", "https").optional(),
+  "notify.webhook_secret": matching(/^[!-~]{16,}$/, "16 or more characters, with no spaces", true).optional(),
+
   berlin_group_v1_3_alias_path: pathPrefix.optional(),
   "headers.ietf": flag.default(false),
   routes_file: text.optional(),
@@ -170,6 +175,8 @@ export const SECRETS: readonly string[] = [
   "redis.sentinel.password",
   "mongodb.url",
   "operator.tokens",
+  "notify.webhook_url",
+  "notify.webhook_secret",
 ] satisfies SettingName[];
 
 export function needsRestart(name: string): boolean {

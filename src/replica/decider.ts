@@ -11,6 +11,7 @@ import { ClientAddresses, type HeaderReadings } from "../request/client-address.
 import type { HttpRequest } from "../request/http-request.js";
 import { RouteTable } from "../request/routes/route-table.js";
 import type { Metrics } from "../telemetry/metrics.js";
+import type { CallMetadata } from "../telemetry/tracer.js";
 import type { ActiveConfig } from "./active-config.js";
 import type { Decision, Style } from "./decision.js";
 import { decisionOn, PASS, undecided } from "./decision.js";
@@ -57,8 +58,11 @@ export class Decider {
     });
   }
 
-  /** Never rejects: to Envoy an error is an outage, and it would retry or refuse by its own rules. */
-  async decide(request: HttpRequest): Promise<Decision> {
+  /**
+   * Never rejects: to Envoy an error is an outage, and it would retry or refuse by its own rules. Only TracedDecider
+   * reads the metadata.
+   */
+  async decide(request: HttpRequest, _metadata?: CallMetadata): Promise<Decision> {
     const { policy } = this;
     if (policy.mode === "off") return PASS;
     const startedAt = performance.now();
@@ -98,10 +102,10 @@ export class Decider {
   }
 
   private buildPolicy(): Policy {
-    const { settings, routes, scopes } = this.config.current;
+    const { settings, routes, scopes, groups } = this.config.current;
     const { rules } = this.config;
     const { ignoredHeaders } = this.metrics;
-    this.metrics.addScopes(scopes.keys());
+    this.metrics.addSeries([...scopes.keys()], [...groups.keys()]);
     const addresses = new ClientAddresses(addressSettingsOf(settings), () => ignoredHeaders.forwarded_address++);
     const reader = new CallReader(
       new RouteTable(routes),

@@ -1,19 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import { Outage } from "../base/outage.js";
 import type { Config } from "../config/config.js";
 import type { ConfigWatcher } from "../config/config-watcher.js";
-import { syncCredentialOf } from "../config/requirements.js";
-import { obpAuthorities } from "../config/tls-files.js";
-import { ObpGeneration } from "../obp/generations.js";
+import { connectToObp } from "../obp/connection.js";
 import { ConsumerNames } from "../obp/identities/consumer-names.js";
-import { IdentityEndpoint } from "../obp/identities/identity-endpoint.js";
-import { KeySet } from "../obp/identities/key-set.js";
-import { KnownIdentities } from "../obp/identities/known-identities.js";
-import { OAuth2Clients } from "../obp/identities/oauth2-clients.js";
-import { SharedCache } from "../obp/identities/shared-cache.js";
-import { ObpClient } from "../obp/obp-client.js";
-import { SyncSession } from "../obp/sync-session.js";
+import type { ObpClient } from "../obp/obp-client.js";
 import type { Counters } from "../policy/counting.js";
 import type { Fallback } from "../policy/fail-open-stores.js";
 import { FailOpenStores } from "../policy/fail-open-stores.js";
@@ -29,6 +20,7 @@ import { TrafficHistory } from "../stores/traffic/traffic-history.js";
 import { TrafficMeter } from "../stores/traffic/traffic-meter.js";
 import { auditTo } from "../telemetry/audit.js";
 import { Metrics } from "../telemetry/metrics.js";
+import { openTracer } from "../telemetry/tracing.js";
 import { TripLog } from "../telemetry/trip-log.js";
 import { ActiveConfig } from "./active-config.js";
 import { ConsumerSearch } from "./consumer-search.js";
@@ -42,6 +34,8 @@ import { Penalties } from "./penalties.js";
 import { Records } from "./records.js";
 import { Reloader } from "./reloader.js";
 import { Reporter } from "./reporter.js";
+import { TracedDecider } from "./traced-decider.js";
+import { openUsage, type UsageServices } from "./usage/usage.js";
 
 /** Longer than the other replicas take to notice a change. */
 const PROPAGATION_MS = 400;
@@ -56,6 +50,7 @@ export interface Replica {
   readonly overrides: Overrides;
   readonly penalties: Penalties;
   readonly traffic: TrafficHistory;
+  readonly usage: UsageServices;
   readonly config: ActiveConfig;
   readonly health: Health;
   readonly metrics: Metrics;
@@ -78,44 +73,38 @@ export async function openReplica(
   const config = new ActiveConfig(initial);
   const metrics = new Metrics();
   const audit = auditTo(log);
+  const tracer = await openTracer(log);
 
   const counterStores = await openCounterStores(settings, metrics, log, stop);
   const { counters, marks, penalties, traffic, namesById, redis } = counterStores;
-  const stores = new FailOpenStores(counters, marks, () => metrics.failOpens.redis++, localFallback(config));
-  const obp = new ObpClient(settings["obp.url"] ?? "", obpAuthorities(settings), settings.apiPathZero);
-  const generation = new ObpGeneration(obp, log);
-  const credential = syncCredentialOf(settings);
-  const session = credential && new SyncSession(credential, obp, now);
+  const traced = (redis && tracer?.timed(counters, { take: "Redis count", peek: "Redis read" })) ?? counters;
+  const stores = new FailOpenStores(traced, marks, () => metrics.failOpens.redis++, localFallback(config));
+
+  const names = new ConsumerNames(stores, namesById);
+  const { obp, generation, session, identityEndpoint, identities } = connectToObp(
+    settings,
+    { stores, names, metrics, log },
+    stop,
+  );
+
   const mongo = openMongo(settings["mongodb.url"]);
   const records = new RecordSync(settings, mongo, session, generation, new RecordAudit(audit, stores), log);
   records.start(() => config.rules.mode !== "off", stop);
   const overrides = mongo ? new MongoOverrides(mongo, log, now).start(stop) : embeddedOverrides(now);
+  const terms = { records: records.store.view, overrides: overrides.view };
 
-  const names = new ConsumerNames(stores, namesById);
-  const identityOutage = new Outage("OBP's identity endpoint", log);
-  const identityEndpoint = new IdentityEndpoint(
-    obp,
-    generation,
-    session,
-    identityOutage,
-    names,
-    (result) => metrics.lookUps[result]++,
-  );
-  const keySets = settings["oauth2.jwk_set.url"].map((url) => new KeySet(url, obp, log, stop));
-  const identities = new KnownIdentities(identityEndpoint, new SharedCache(stores), new OAuth2Clients(keySets), now);
-
+  const consumers = new Consumers(config, records, overrides.view, counters, names, audit);
   const meter = new TrafficMeter(traffic, now, stop);
-  const reporter = new Reporter(metrics, meter, new TripLog(stores, log, now), log);
+  const usage = openUsage({ config, consumers, names, terms, counters, stores, mongo, metrics, log }, stop);
+  const reporter = new Reporter(metrics, meter, usage, new TripLog(stores, log, now), log);
   const dependencies = {
     stores,
     penalties,
-    identities,
-    records: records.store.view,
-    overrides: overrides.view,
+    identities: tracer?.timed(identities, { find: "Identity look-up" }) ?? identities,
+    ...terms,
     observer: reporter,
     now,
   };
-  const consumers = new Consumers(config, records, overrides.view, counters, names, audit);
   const health = new Health(config, { obp, generation, identityEndpoint, redis, records, overrides }, log, stop);
   addGauges(metrics, health, config, meter);
   new Reloader(watcher, config, metrics, audit, log).start(stop);
@@ -123,7 +112,9 @@ export async function openReplica(
   // With both stores embedded there is no other replica.
   const isAlone = records.isEmbedded && redis === undefined;
   return {
-    decider: new Decider(config, dependencies, reporter, metrics),
+    decider: tracer
+      ? new TracedDecider(tracer, config, dependencies, reporter, metrics)
+      : new Decider(config, dependencies, reporter, metrics),
     consumers,
     consumerSearch: new ConsumerSearch(consumers, records, names),
     counterImport: new CounterImport(config, session, consumers, counters, audit),
@@ -131,13 +122,14 @@ export async function openReplica(
     overrides: new Overrides(config, overrides, consumers, audit),
     penalties: new Penalties(config, penalties, audit),
     traffic: new TrafficHistory(traffic, now),
+    usage,
     config,
     health,
     metrics,
     obp,
     propagated: async () => (isAlone ? undefined : sleep(PROPAGATION_MS)),
     close: async () => {
-      await Promise.all([counterStores.close(), records.store.close(), obp.close()]);
+      await Promise.all([counterStores.close(), records.store.close(), obp.close(), usage.close(), tracer?.close()]);
       await mongo?.close();
     },
   };

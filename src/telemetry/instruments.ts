@@ -1,5 +1,7 @@
 // Plain numbers that are read at a scrape, since prom-client's own `inc` and `observe` are too slow for Check.
+
 import { Counter, Gauge, type Metric, type Registry } from "prom-client";
+import type { Route } from "../policy/call.js";
 import { SECOND } from "../policy/periods.js";
 import { LIMITERS, type Limiter } from "../policy/verdict.js";
 
@@ -19,23 +21,34 @@ export function counts<const Value extends string>(
   return numbers;
 }
 
-/** Calls by limiter, and those of the self-service limiter by scope. */
+/** Calls by limiter. The self-service limiter's are by scope too, and the others' by group, if their route has one. */
 export class CallCounts {
   private readonly byLimiter = zeros(LIMITERS);
   private readonly byScope = new Map<string, number>();
+  private readonly byGroup = new Map<string, Partial<Record<Limiter, number>>>();
 
   constructor(described: Described) {
-    readCounter(described, ["limiter", "scope"], () => [
-      ...LIMITERS.filter((limiter) => limiter !== "self_service").map(
+    readCounter(described, ["limiter", "scope", "group"], () => [
+      ...LIMITERS.filter((limiter) => limiter !== "self_service" && limiter !== "group").map(
         (limiter): Reading => [{ limiter }, this.byLimiter[limiter]],
       ),
       ...Array.from(this.byScope, ([scope, count]): Reading => [{ limiter: "self_service", scope }, count]),
+      ...[...this.byGroup].flatMap(([group, counts]) =>
+        Object.entries(counts).map(([limiter, count]): Reading => [{ limiter, group }, count]),
+      ),
     ]);
   }
 
-  count(limiter: Limiter, scope: string | undefined, calls = 1): void {
-    if (limiter !== "self_service" || scope === undefined) this.byLimiter[limiter] += calls;
-    else this.byScope.set(scope, (this.byScope.get(scope) ?? 0) + calls);
+  count(limiter: Limiter, { scope, group }: Pick<Route, "scope" | "group">, calls = 1): void {
+    if (limiter === "self_service" && scope !== undefined) {
+      this.byScope.set(scope, (this.byScope.get(scope) ?? 0) + calls);
+    } else if (group === undefined) {
+      this.byLimiter[limiter] += calls;
+    } else {
+      const counts = this.byGroup.get(group) ?? {};
+      counts[limiter] = (counts[limiter] ?? 0) + calls;
+      this.byGroup.set(group, counts);
+    }
   }
 }
 
@@ -85,7 +98,7 @@ export function readGauge(described: Described, labelNames: string[], read: () =
   });
 }
 
-function readCounter(described: Described, labelNames: string[], read: () => readonly Reading[]): void {
+export function readCounter(described: Described, labelNames: string[], read: () => readonly Reading[]): void {
   new Counter({
     ...described,
     labelNames,

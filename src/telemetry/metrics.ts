@@ -1,6 +1,6 @@
 import { Counter, Registry } from "prom-client";
 import { FAIL_OPEN_CAUSES } from "../policy/observer.js";
-import { CallCounts, counts, type Described, Latency, type Reading, readGauge } from "./instruments.js";
+import { CallCounts, counts, type Described, Latency, type Reading, readCounter, readGauge } from "./instruments.js";
 
 /** A label's values are fixed or come from the settings, so no traffic can add a series. */
 export class Metrics {
@@ -34,17 +34,32 @@ export class Metrics {
   readonly redisDataLosses = new Counter(
     this.named("redis_data_losses_total", "Times that Redis was seen to lose data"),
   );
+  readonly webhookDeliveries = counts(this.named("webhook_deliveries_total", "Warnings for the webhook"), "result", [
+    "delivered",
+    "failed",
+  ]);
+  readonly unnamedCalls = counts(
+    this.named("unnamed_calls_total", "Calls of callers that OBP will not name"),
+    "cause",
+    ["scope", "oauth1"],
+  );
   readonly checkLatency = new Latency(this.named("check_duration_seconds", "From reading a Check to its verdict"));
   readonly redisLatency = new Latency(
     this.named("redis_duration_seconds", "From sending Redis a command to its reply"),
   );
 
-  /** Their series start at 0, so that a scope's first refusal shows as an increase. */
-  addScopes(scopes: Iterable<string>): void {
-    for (const scope of scopes) {
-      for (const calls of [this.allowed, this.refused, this.shadowTrips, this.nearLimit])
-        calls.count("self_service", scope, 0);
+  /** Their series start at 0, so that a first refusal shows as an increase. */
+  addSeries(scopes: readonly string[], groups: readonly string[]): void {
+    for (const calls of [this.allowed, this.refused, this.shadowTrips, this.nearLimit]) {
+      for (const scope of scopes) calls.count("self_service", { scope }, 0);
     }
+    for (const calls of [this.refused, this.shadowTrips]) {
+      for (const group of groups) calls.count("group", { group }, 0);
+    }
+  }
+
+  counter(name: string, help: string, read: () => number): void {
+    readCounter(this.named(name, help), [], () => [[{}, read()]]);
   }
 
   gauge(name: string, help: string, labels: string[], read: () => readonly Reading[]): void {

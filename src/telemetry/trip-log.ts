@@ -32,11 +32,12 @@ export class TripLog {
     void this.stores.claim(key, windowLeftMs).then((first) => first && this.write(refusal, mode));
   }
 
-  private write({ limiter, scope, subject, shown, message }: Refused, mode: Enforcement): void {
+  private write({ limiter, scope, group, subject, shown, message }: Refused, mode: Enforcement): void {
     this.log.warn(
       {
         event: `${limiter}_rate_limit_${mode === "shadow" ? "shadow_trip" : "trip"}`,
         scope,
+        group,
         subject,
         period: shown.window.period.name,
         limit: shown.window.limit,

@@ -124,7 +124,7 @@ test("with MongoDB down the last view stays in force, and a replica with none an
     },
   });
   await mongo.stop();
-  await expect.poll(() => stack.events("outage_began")).toMatchObject([{ part: "MongoDB" }]);
+  await expect.poll(() => stack.events("outage_began").map(({ part }) => part)).toContain("MongoDB");
   expect(await consumer.call()).toMatchObject({ status: 200, limit: 5000 });
   expect((await stack.limiter.probe("/readyz")).status).toBe(200);
   expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);

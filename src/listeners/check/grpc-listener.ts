@@ -49,7 +49,8 @@ export class GrpcListener {
       readMaxBytes: MAX_CHECK_BYTES,
       routes: (router) => {
         router.service(Authorization, {
-          check: async (request) => checkResponse(await decider.decide(httpRequestOf(request))),
+          check: async (request, { requestHeader }) =>
+            checkResponse(await decider.decide(httpRequestOf(request), Object.fromEntries(requestHeader))),
         });
         router.service(Health, {
           check: ({ service }) => {
@@ -70,7 +71,7 @@ export class GrpcListener {
         stream.on("error", ignoreReset);
         if (isPlainCheck(headers)) {
           backlog ??= new Backlog(session, openedAfter);
-          answerPlainCheck(stream, decider, backlog);
+          answerPlainCheck(stream, headers, decider, backlog);
         } else connect(new Http2ServerRequest(stream, headers, {}, raw), new Http2ServerResponse(stream));
       });
       const renew = streamTableRenewer(session);

@@ -24,7 +24,12 @@ export function isPlainCheck(headers: IncomingHttpHeaders): boolean {
   );
 }
 
-export function answerPlainCheck(stream: ServerHttp2Stream, decider: Decider, backlog: Backlog): void {
+export function answerPlainCheck(
+  stream: ServerHttp2Stream,
+  headers: IncomingHttpHeaders,
+  decider: Decider,
+  backlog: Backlog,
+): void {
   backlog.onOpened();
   // Under a burst, a request arrives in several chunks.
   const chunks: Buffer[] = [];
@@ -42,7 +47,7 @@ export function answerPlainCheck(stream: ServerHttp2Stream, decider: Decider, ba
       chunks.length = 0;
       if (message === undefined)
         throw new Error(`a Check was not one gRPC message of at most ${MAX_CHECK_BYTES} bytes`);
-      void decider.decide(httpRequestOf(decodeRequest(message))).then((decision) => respond(stream, decision));
+      void decider.decide(httpRequestOf(decodeRequest(message)), headers).then((decision) => respond(stream, decision));
     } catch (error) {
       respond(stream, decider.failOpen(error));
     }

@@ -5,6 +5,7 @@ import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
 import { causeOf } from "../../base/outage.js";
 import type { ListenAddress } from "../../config/values.js";
 import { OperatorService } from "../../gen/obp/limiter/v1/operator_pb.js";
+import { UsageService } from "../../gen/obp/limiter/v1/usage_pb.js";
 import type { Replica } from "../../replica/replica.js";
 import type { ServiceErrorKind } from "../../replica/service-error.js";
 import { ServiceError } from "../../replica/service-error.js";
@@ -13,6 +14,7 @@ import type { ListenerTls } from "../listener-tls.js";
 import { admitting } from "./access.js";
 import { consoleFiles } from "./console-files.js";
 import { operatorService } from "./service.js";
+import { usageApi } from "./usage-api.js";
 
 /** Room for the most penalties that one request may name. */
 const MAX_MESSAGE_BYTES = 8 * 1024 * 1024;
@@ -27,11 +29,23 @@ const CODES: Readonly<Record<ServiceErrorKind, Code>> = {
 };
 
 /** Operators are trusted with the cause. Connect alone would say "internal error". */
-const translateErrors: Interceptor = (next) => (request) =>
-  next(request).catch((error: unknown) => {
-    if (error instanceof ConnectError) throw error;
-    throw new ConnectError(causeOf(error), error instanceof ServiceError ? CODES[error.kind] : Code.Unavailable);
-  });
+const translateErrors: Interceptor = (next) => async (request) => {
+  const response = await next(request).catch(throwTranslated);
+  return response.stream ? { ...response, message: withTranslatedErrors(response.message) } : response;
+};
+
+async function* withTranslatedErrors<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
+  try {
+    yield* messages;
+  } catch (error) {
+    throwTranslated(error);
+  }
+}
+
+function throwTranslated(error: unknown): never {
+  if (error instanceof ConnectError) throw error;
+  throw new ConnectError(causeOf(error), error instanceof ServiceError ? CODES[error.kind] : Code.Unavailable);
+}
 
 /** JSON for curl, gRPC for grpcurl and the console, on one port. `check` is where this replica's own Check listens. */
 export function createOperatorServer(
@@ -44,7 +58,10 @@ export function createOperatorServer(
     jsonOptions: { useProtoFieldName: true, alwaysEmitImplicit: true, ignoreUnknownFields: false },
     interceptors: [admitting(() => replica.config.settings), translateErrors],
     fallback: consoleFiles(),
-    routes: (router) => router.service(OperatorService, operatorService(replica, check)),
+    routes: (router) =>
+      router
+        .service(OperatorService, operatorService(replica, check))
+        .service(UsageService, usageApi(replica.usage, replica.consumers)),
   });
   const server =
     tls.secure("operator", (options) => createSecureServer({ ...options, allowHTTP1: true }, handler)) ??

@@ -44,6 +44,11 @@ export class ConsumerNames {
     return (await this.stores.get(markFor(name)))?.split("\n") ?? [];
   }
 
+  /** With no wait, if a look-up by this replica has given it lately. */
+  notedName(consumerId: string): string | undefined {
+    return this.noted.peek(consumerId);
+  }
+
   async namesOf(consumerIds: readonly string[]): Promise<(string | undefined)[]> {
     const stored = await this.byId.get(consumerIds).catch(() => []);
     return consumerIds.map((id, at) => stored[at] ?? this.noted.peek(id));

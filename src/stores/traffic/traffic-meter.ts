@@ -56,8 +56,11 @@ export class TrafficMeter {
       if (consumerId !== undefined) lists.refusedConsumers.count(consumerId);
     }
     if (shadowTrip !== undefined) {
-      const { limiter, scope } = shadowTrip;
-      const who = limiter === "consumer" ? [null, consumerId] : [address, null];
+      const { limiter, group, scope = group } = shadowTrip;
+      const who =
+        consumerId !== undefined && (limiter === "consumer" || limiter === "group")
+          ? [null, consumerId]
+          : [address, null];
       lists.shadowTrips.count(JSON.stringify([limiter, scope, ...who]));
     }
   }
