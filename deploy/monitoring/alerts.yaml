@@ -74,12 +74,12 @@ groups:
           runbook: docs/alerts.md#obplimiterrecordsstale
 
       - alert: ObpLimiterMirrorStale
-        expr: min(obp_limiter_mirror_age_seconds) > 300
+        expr: min(obp_limiter_mirror_age_seconds) > 1800
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: OBP's records are not being mirrored
-          description: Run `obp-limiter doctor`. Raise this threshold if obp.sync.interval_seconds is above 150.
+          description: Run `obp-limiter doctor`. Raise this threshold if obp.sync.interval_seconds is above 900.
           runbook: docs/alerts.md#obplimitermirrorstale
 
       - alert: ObpLimiterUnnamedCalls

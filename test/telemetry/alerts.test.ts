@@ -27,7 +27,7 @@ const CASES = {
   ObpLimiterUntrustedBalancer: [{ obp_limiter_private_address_share: step(0.1, 0.9) }, 10],
   ObpLimiterPartFailing: [{ 'obp_limiter_outage{part="mongodb"}': step(0, 1) }, 5],
   ObpLimiterRecordsStale: [{ obp_limiter_records_age_seconds: step(1, 90) }, 5],
-  ObpLimiterMirrorStale: [{ obp_limiter_mirror_age_seconds: step(30, 400) }, 5],
+  ObpLimiterMirrorStale: [{ obp_limiter_mirror_age_seconds: step(30, 2000) }, 5],
   ObpLimiterUnnamedCalls: [{ 'obp_limiter_unnamed_calls_total{cause="scope"}': RISING }, 5],
   ObpLimiterUsageLost: [{ obp_limiter_usage_lost_total: ONCE }, 0],
   ObpLimiterReloadFailing: [{ obp_limiter_reload_failing: step(0, 1) }, 5],
