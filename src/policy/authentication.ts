@@ -44,11 +44,18 @@ export class AuthenticationLimiter {
     const caller = await this.identification.identify(call);
     if (caller.kind === "refused") return caller;
     if (caller.kind === "failed" && call.credential?.fromGateway) return this.attempt(call, loginAddress(call));
-    // The quota is all that bounds how many accounts one caller can name here, and each gets a counter.
-    if (login === undefined || (await this.quota.wouldRefuse(call, caller))) return UNTOUCHED;
+    if (login === undefined) return UNTOUCHED;
     // An identity provider checks all its users' passwords from one address, so only the account is counted. Each
     // asker has its own count, or anyone could shut any account out of the provider.
-    return this.attempt(call, undefined, caller.kind === "consumer" ? caller.consumerId : undefined);
+    const asker = caller.kind === "consumer" ? caller.consumerId : undefined;
+    // Only the quota bounds how many accounts one caller can name here, so a call that it refuses opens no counter.
+    if ((await this.quota.wouldRefuse(call, caller)) && !(await this.hasAttempts(call, asker))) return UNTOUCHED;
+    return this.attempt(call, undefined, asker);
+  }
+
+  private async hasAttempts({ account }: Call, asker: string | undefined): Promise<boolean> {
+    const tally = account && (await this.stores.peek(accountSubject(account, asker), this.perAccount));
+    return tally ? tally.usages.some(({ count }) => count > 0) : false;
   }
 
   private async attempt(call: Call, address: string | undefined, asker?: string): Promise<Verdict> {

@@ -76,6 +76,9 @@ export async function openCounterStores(
   void repeat(REFRESH_MS, stop, () => redis.recover(), failed);
   void repeat(SECOND.ms, stop, () => losses.check(), failed);
   const counters = new CachedCounters(new RedisCounters(redis));
+  metrics.gauge("uncounted_calls", "Calls that have been answered, and that Redis has yet to count", [], () => [
+    [{}, counters.uncounted],
+  ]);
   return {
     counters,
     marks: new RedisMarks(redis),

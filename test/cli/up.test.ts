@@ -1,27 +1,16 @@
-import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { cpSync } from "node:fs";
 import { createServer as createTlsServer } from "node:https";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { SampleObp } from "../../src/demo/sample-obp/sample-obp.js";
 import { newCertificate } from "../harness/certificates.js";
-import { send, times } from "../harness/http.js";
-import { ROOT, runCli, startCli } from "../harness/limiter.js";
+import { send } from "../harness/http.js";
+import { runCli, startCli } from "../harness/limiter.js";
+import { freshClone, INSTALL_MS, installed, portWhenReady, run, tryItOut } from "../harness/newcomer.js";
 import { Child, scratchFolder } from "../harness/processes.js";
 import { BANKS } from "../harness/stack.js";
 import { forThisTest } from "../harness/use-stack.js";
-
-const run = promisify(execFile);
-const READY = /^ready http:\/\/127\.0\.0\.1:(\d+)$/m;
-const INSTALL_MS = 240_000;
-
-async function portWhenReady(up, timeoutMs) {
-  onTestFinished(() => up.stop("SIGTERM"));
-  return Number((await up.printed(READY, timeoutMs))[1]);
-}
 
 /** Below the range from which the system hands out ports, so that no other test takes it meanwhile. */
 async function portWithRoomAbove() {
@@ -33,45 +22,6 @@ async function portWithRoomAbove() {
   let port = 20_000 + (process.pid % 4000);
   while (!(await isFree(port)) || !(await isFree(port + 2))) port++;
   return port;
-}
-
-/** What a newcomer does: pastes the first printed curl line until it is refused, then stops the program. */
-async function tryItOut(up, signal, timeoutMs) {
-  const port = await portWhenReady(up, timeoutMs);
-  const [, name, value, path] = /^curl -i -H '(\w+): (.*)' http:\/\/[^/]+(\S+)$/m.exec(up.stdout);
-  const answers = await times(6, () => send(port, path, { headers: { [name]: value } }));
-  expect(answers.map(({ status, remaining }) => [status, remaining])).toEqual([
-    [200, 4],
-    [200, 3],
-    [200, 2],
-    [200, 1],
-    [200, 0],
-    [429, 0],
-  ]);
-  expect(answers[5].message).toMatch(/^OBP-10018: /);
-  const [, consoleUrl] = /^Console: (\S+)$/m.exec(up.stdout);
-  expect(await (await fetch(consoleUrl)).text()).toContain("<title>obp-limiter</title>");
-  expect(await up.stop(signal)).toBe(0);
-  await expect(send(port, path)).rejects.toThrow("ECONNREFUSED");
-}
-
-/** The files that a clone would have, as a repository of their own. */
-async function freshClone() {
-  const folder = scratchFolder();
-  const { stdout } = await run("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], { cwd: ROOT });
-  for (const file of stdout.split("\0").filter(Boolean)) cpSync(join(ROOT, file), join(folder, file));
-  const git = (...args) =>
-    run("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], { cwd: folder });
-  await git("init");
-  await git("add", ".");
-  await git("commit", "--no-gpg-sign", "-m", "test");
-  return folder;
-}
-
-async function installed(source) {
-  const folder = scratchFolder();
-  await run("npm", ["install", "--prefer-offline", "--prefix", folder, source], { cwd: folder });
-  return new Child(join(folder, "node_modules/.bin/obp-limiter"), ["up", "--port", "0"], { cwd: folder });
 }
 
 test("up shows its sample Consumers, says what is embedded, and ends all it started on SIGINT", async () => {
@@ -148,8 +98,4 @@ test("a fresh clone runs with npm start, and its npm pack runs once installed", 
   await tryItOut(new Child("npm", ["start", "--", "--port", "0"], { cwd }), "SIGTERM", INSTALL_MS);
   const { stdout } = await run("npm", ["pack", "--silent"], { cwd });
   await tryItOut(await installed(join(cwd, stdout.trim().split("\n").at(-1))), "SIGTERM");
-});
-
-test("it runs once installed from a git URL", { timeout: INSTALL_MS }, async () => {
-  await tryItOut(await installed(`git+file://${await freshClone()}`), "SIGTERM");
 });

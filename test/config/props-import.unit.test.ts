@@ -96,8 +96,8 @@ test("X-Real-IP with no peers gives settings that do not load until the peers ar
 
 test("the advice covers both generations of OBP", () => {
   const { advice } = imported({ props: "rate_limiting_per_day=0\nrequire_scopes_for_all_roles=true" });
-  expect(advice).toMatch(/v7.*=root,getOAuth2ServerWellKnown,getCurrentConsumerIdentity\n/s);
-  expect(advice).toMatch(/v6.*=root,getCurrentConsumer\nallow_entitlements_or_scopes=true\n.*obp prepare/s);
+  expect(advice).toMatch(/v7.*=root,getOAuth2ServerWellKnown,getCurrentConsumerIdentity,[\w,]+\n/s);
+  expect(advice).toMatch(/v6.*=root,getCurrentConsumer,[\w,]+\nallow_entitlements_or_scopes=true\n.*obp prepare/s);
   expect(advice).toMatch(/does not start with that prop beside require_scopes_for_all_roles/);
   expect(advice).toMatch(/counters import.*A limit of 0 in rate_limiting_per_day/s);
 });

@@ -150,7 +150,9 @@ test("mode: off allows all and asks nobody, until it is switched on", async () =
   const { call } = stack.consumer();
   expect(await call()).toMatchObject({ status: 200, limit: undefined });
   expect(stack.seen.map(({ url }) => url)).toEqual([BANKS]);
-  expect((await stack.redis.keys(`${stack.name}:*`)).filter((key) => !key.includes(":probe:"))).toEqual([]);
+  expect(
+    (await stack.redis.keys(`${stack.name}:*`)).filter((key) => /:(count|identity|traffic|logged):/.test(key)),
+  ).toEqual([]);
   expect(await stack.failOpens()).toEqual({ ours: 0, envoys: 0 });
 
   await stack.configure({ mode: "enforce" });

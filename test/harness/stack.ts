@@ -181,6 +181,10 @@ export class Stack {
 
   /** A subject's counts by period, read from Redis in the documented format. */
   async counters(subject) {
+    await waitFor(
+      "the replicas to count what they have answered",
+      async () => (await this.metric("uncounted_calls")) === 0,
+    );
     const state = await this.redis.getBuffer(`${this.name}:count:${subject}`);
     return state && Object.fromEntries(PERIODS.map(({ name, index }) => [name, state.readUIntLE(index * 12, 6)]));
   }

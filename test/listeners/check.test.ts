@@ -131,7 +131,7 @@ describe("the gRPC listener", () => {
   test("refuses a path that would take long to read, but not a long query", async () => {
     expect((await stack.call("/%".repeat(20_000))).json).toEqual({
       code: 414,
-      message: "The path may be 4096 bytes at most.",
+      message: "The path may be 4096 bytes and 64 segments at most.",
     });
     expect((await stack.call(`${BANKS}?${"x".repeat(20_000)}`)).status).toBe(200);
   });

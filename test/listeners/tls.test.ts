@@ -15,7 +15,9 @@ import { relayTo } from "../harness/relay.js";
 import { RedisServer } from "../harness/servers.js";
 import { forThisTest, NO_FAIL_OPENS, startStack } from "../harness/use-stack.js";
 
-const [front, limiter, envoy, obp, stranger] = ["front", "limiter", "envoy", "obp", "stranger"].map(newCertificate);
+const [front, limiter, envoy, obp, stranger] = ["front", "limiter", "envoy", "obp", "stranger"].map((name) =>
+  newCertificate(name),
+);
 
 /** The shipped example, with this test's files. */
 function example() {

@@ -121,7 +121,8 @@ describe("a Consumer's quota", () => {
     expect(refusal.headers).toMatchObject({
       "content-type": "application/json",
       "access-control-allow-origin": "*",
-      "access-control-expose-headers": "Retry-After, X-Rate-Limit-Limit, X-Rate-Limit-Remaining, X-Rate-Limit-Reset",
+      "access-control-expose-headers":
+        "Correlation-Id, Retry-After, X-Rate-Limit-Limit, X-Rate-Limit-Remaining, X-Rate-Limit-Reset",
       "retry-after": `${refusal.reset}`,
     });
     expect(stack.seen.filter(({ url }) => url === path)).toHaveLength(2);

@@ -11,6 +11,11 @@ const MAX_REFUSALS = 10_000;
 
 const ADMITTED: Promise<Tally> = Promise.resolve({ admitted: true, usages: [] });
 
+interface PendingCount {
+  readonly quota: Quota;
+  calls: number;
+}
+
 interface CachedRefusal {
   readonly quota: Quota;
   readonly usages: readonly Usage[];
@@ -25,8 +30,10 @@ interface CachedRefusal {
  * full window is refused from memory. What must still be counted is added in the background.
  */
 export class CachedCounters implements CounterStore {
+  /** Calls that have been answered, and that the store has yet to count. */
+  uncounted = 0;
   private readonly refusals = new LRUCache<string, CachedRefusal>({ max: MAX_REFUSALS });
-  private pending = new Map<string, { readonly quota: Quota; calls: number }>();
+  private pending = new Map<string, PendingCount>();
 
   constructor(private readonly store: CounterStore) {}
 
@@ -57,18 +64,17 @@ export class CachedCounters implements CounterStore {
   }
 
   async reset(subject: string): Promise<void> {
+    this.uncounted -= this.pending.get(subject)?.calls ?? 0;
     this.pending.delete(subject);
     await this.store.reset(subject);
     this.refusals.delete(subject);
   }
 
-  /** Resolves once all that was waiting has been counted. A failure is the store's to report. */
+  /** Resolves once all that was waiting has been counted. */
   async flush(): Promise<void> {
     const { pending } = this;
     this.pending = new Map();
-    await Promise.allSettled(
-      Array.from(pending, ([subject, { quota, calls }]) => this.store.take(subject, quota, calls)),
-    );
+    await Promise.all(Array.from(pending, ([subject, waiting]) => this.count(subject, waiting)));
   }
 
   private refuse(subject: string, cached: CachedRefusal, cost: number, now: number): Tally {
@@ -95,6 +101,7 @@ export class CachedCounters implements CounterStore {
 
   private countLater(subject: string, quota: Quota, calls: number): void {
     if (this.pending.size === 0) setTimeout(() => this.flush(), FLUSH_MS).unref();
+    this.uncounted += calls;
     const waiting = this.pending.get(subject);
     if (waiting === undefined) this.pending.set(subject, { quota, calls });
     else waiting.calls += calls;
@@ -105,6 +112,12 @@ export class CachedCounters implements CounterStore {
     const waiting = this.pending.size === 0 ? undefined : this.pending.get(subject);
     if (waiting === undefined) return;
     this.pending.delete(subject);
-    this.store.take(subject, waiting.quota, waiting.calls).catch(() => undefined);
+    void this.count(subject, waiting);
+  }
+
+  /** A failure is the store's to report. */
+  private async count(subject: string, { quota, calls }: PendingCount): Promise<void> {
+    await this.store.take(subject, quota, calls).catch(() => undefined);
+    this.uncounted -= calls;
   }
 }
