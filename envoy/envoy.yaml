@@ -119,6 +119,12 @@ static_resources:
                         # The limiter reads the body of these three alone. Waiting for a body would stall a stream.
                         - match: { path: /code.obp.grpc.signal.g1.SignalChannelsService/Publish, grpc: {} }
                           route: { cluster: obp_grpc, timeout: 0s }
+                          typed_per_filter_config:
+                            envoy.filters.http.ext_authz:
+                              "@type": &per_route type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              check_settings:
+                                # OBP takes 65,536 characters, of up to 3 bytes each. The other fields get 1 KB.
+                                with_request_body: { max_request_bytes: 197632, allow_partial_message: true, pack_as_bytes: true }
                         - match: { safe_regex: { regex: "/my/logins/siwe|/[^/]+/v[^/]+/users/verify-credentials" } }
                           route: { cluster: obp, timeout: 0s }
 
@@ -126,7 +132,7 @@ static_resources:
                           route: { cluster: obp_grpc, timeout: 0s, idle_timeout: 0s }
                           typed_per_filter_config: &without_body
                             envoy.filters.http.ext_authz:
-                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              "@type": *per_route
                               check_settings: { disable_request_body_buffering: true }
 
                         # OBP's rate-limit endpoints go by way of the limiter, which has the true limits and counters.
@@ -211,7 +217,8 @@ static_resources:
                       failure_mode_allow_header_add: true
                       emit_filter_state_stats: true
                       include_peer_certificate: true
-                      with_request_body: { max_request_bytes: 262144, allow_partial_message: true, pack_as_bytes: true }
+                      # The limiter reads 4 KB of a login. One byte more tells it that the body is longer.
+                      with_request_body: { max_request_bytes: 4097, allow_partial_message: true, pack_as_bytes: true }
                       grpc_service:
                         # Node pays for each header of the call itself, and these tell the limiter nothing.
                         envoy_grpc: { cluster_name: limiter, authority: limiter, skip_envoy_headers: true }
