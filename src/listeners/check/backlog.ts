@@ -1,5 +1,5 @@
 import type { Http2Session } from "node:http2";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 
 /** Envoy gives up on a Check after 2 s, so one that is older than this may not be answered in time. */
 const STALE_MS = 1500;
@@ -11,8 +11,8 @@ const MAX_WAITING = 64;
 const FINISH_WITHIN_MS = 100;
 
 const CHECKS_PER_PAUSE = 64;
-/** The turns of the event loop that it takes to hear from Redis and to write an answer. */
-const PAUSE_TURNS = 4;
+/** The ticks of the event loop that it takes to hear from Redis and to write an answer. */
+const PAUSE_TICKS = 4;
 const SLICE_MS = 20;
 
 type Connection = Pick<Http2Session, "ping" | "destroyed" | "once" | "socket">;
@@ -41,8 +41,8 @@ export function acceptedSince(): () => number {
 export class Backlog {
   private unansweredPings = 0;
   private readonly afterPing: Start[] = [];
-  private readonly afterTurn: Start[] = [];
-  /** While the socket is paused, when this turn of the event loop stops starting Checks. */
+  private readonly afterTick: Start[] = [];
+  /** While the socket is paused, when this tick of the event loop stops starting Checks. */
   private sliceEndsAt: number | undefined;
   private opened = 0;
   private isDropping = false;
@@ -65,24 +65,24 @@ export class Backlog {
   admit(start: Start): void {
     if (this.isDropping) return;
     const now = performance.now();
-    if (now > (this.sliceEndsAt ?? now)) this.afterTurn.push(start);
+    if (now > (this.sliceEndsAt ?? now)) this.afterTick.push(start);
     else if (now - this.sentAfter < STALE_MS) start();
     else if (this.afterPing.length >= MAX_WAITING) this.drop();
     else if (this.afterPing.push(start) === 1) this.ping();
   }
 
   /**
-   * Under a flood Node would read thousands of Checks in each turn, and none would be answered in time. So the socket
-   * is left unread until those that it has given are started, a slice in each turn, and have had their turns.
+   * Under a flood Node would read thousands of Checks in each tick, and none would be answered in time. So the socket
+   * is left unread until those that it has given are started, a slice in each tick, and have had time to finish.
    */
   private async pause(): Promise<void> {
     this.setReading(false);
     this.sliceEndsAt = performance.now() + SLICE_MS;
-    for (let turnsLeft = PAUSE_TURNS; turnsLeft > 0; turnsLeft--) {
-      await nextTurn();
+    for (let ticksLeft = PAUSE_TICKS; ticksLeft > 0; ticksLeft--) {
+      await setImmediate();
       this.sliceEndsAt = performance.now() + SLICE_MS;
-      if (this.afterTurn.length > 0) turnsLeft = PAUSE_TURNS;
-      for (const start of this.afterTurn.splice(0)) this.admit(start);
+      if (this.afterTick.length > 0) ticksLeft = PAUSE_TICKS;
+      for (const start of this.afterTick.splice(0)) this.admit(start);
     }
     this.sliceEndsAt = undefined;
     this.setReading(!this.isDropping);
