@@ -33,7 +33,7 @@ export class Entrant {
     this.senders[via] ??=
       via === "direct" ? directSender(this.running) : envoySender(await this.startEnvoy(), this.running);
     const { send } = this.senders[via];
-    const pids = via === "envoy" ? [...this.pids, this.envoy.child.process.pid] : this.pids;
+    const pids = via === "envoy" ? [...this.pids, this.envoy.child.pid] : this.pids;
     const before = pids.map(cpuMicros);
     const results = await load(() => send(this.sent++));
     const [service, redis, envoy] = pids.map((pid, at) => (cpuMicros(pid) - before[at]) / results.calls);

@@ -112,9 +112,10 @@ async function running(child, port, workload, redis, descriptorKeys) {
   };
 }
 
+/** A peer pays for none of our filters, routes, health checks or runtime layer. */
 function askAsRateLimitService(config, descriptorKeys) {
   const manager = config.static_resources.listeners[0].filter_chains[0].filters[0].typed_config;
-  manager.http_filters[1] = {
+  const filter = {
     name: "envoy.filters.http.ratelimit",
     typed_config: {
       "@type": "type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit",
@@ -131,6 +132,11 @@ function askAsRateLimitService(config, descriptorKeys) {
   const rate_limits = descriptorKeys.map((key) => ({
     actions: [{ request_headers: { header_name: "x-consumer", descriptor_key: key } }],
   }));
-  manager.route_config.virtual_hosts[0].routes = [{ match: { prefix: "/" }, route: { cluster: "obp", rate_limits } }];
+  const routes = [{ match: { prefix: "/" }, route: { cluster: "obp", rate_limits } }];
+  const router = manager.http_filters.at(-1);
+  manager.http_filters = [filter, router];
+  manager.route_config = { virtual_hosts: [{ name: "obp", domains: ["*"], routes }] };
+  manager.local_reply_config = undefined;
+  config.layered_runtime = undefined;
   for (const cluster of config.static_resources.clusters) cluster.health_checks = undefined;
 }
