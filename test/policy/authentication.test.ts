@@ -79,14 +79,18 @@ describe("the authentication limiter", () => {
 
   test("a SIWE login counts by the address in its message", async () => {
     const wallet = randomBytes(20).toString("hex");
-    const siwe = (address, chain, path = "/my/logins/siwe") => {
+    const siwe = (address, chain, path = "/my/logins/siwe", bytes = 0) => {
       const message = `bank.example wants you to sign in:\n0x${address}\n\nChain ID: ${chain}\nNonce: 1`;
-      return stack.call(path, { method: "POST", from: newAddress(), body: { message, signature: "0x0" } });
+      const body = JSON.stringify({ message, signature: "0x0" }).padEnd(bytes);
+      return stack.call(path, { method: "POST", from: newAddress(), body });
     };
     expect(statuses(await times(6, () => siwe(wallet, 1)))).toEqual(Array(6).fill(400));
     expect((await siwe(wallet.toUpperCase(), 1)).message).toBe(TRIPPED);
     expect((await siwe(wallet, 1, "/my/logins/%73%69we?x=1")).message).toBe(TRIPPED);
     expect((await siwe(wallet, 5)).status).toBe(400);
+    // Envoy shows all that the limiter reads, and a body that it cut short does not pass for a whole one.
+    expect((await siwe(wallet, 1, undefined, 4096)).message).toBe(TRIPPED);
+    expect((await siwe(wallet, 1, undefined, 8000)).status).toBe(400);
   });
 
   test("verify-credentials counts by account, per provider and asking Consumer, and goes on to the quota", async () => {

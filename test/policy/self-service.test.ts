@@ -250,7 +250,9 @@ describe("signal channels", () => {
     const payload = Buffer.concat([Buffer.from([0x22, 0x80, 0x80, 0x20]), Buffer.alloc(2 ** 19, "x")]);
     await expect(over(Buffer.concat([message("g1"), message("g4")]))).rejects.toMatchObject(refusal);
     await expect(over(Buffer.concat([message("g1"), payload, message("g4")]))).rejects.toMatchObject(refusal);
-    expect((await over(message("g1"))).toString()).toContain("g1");
+    // The longest payload that OBP accepts is still read.
+    const longest = Buffer.concat([Buffer.from([0x22, 0x80, 0x80, 0x0c]), Buffer.from("€".repeat(65_536))]);
+    expect((await over(Buffer.concat([message("g1"), longest]))).toString()).toContain("g1");
     // gRPC is outside the quota.
     expect((await stack.counters(`consumer:${id}`)).month).toBe(1);
   });
