@@ -1,91 +1,134 @@
-import type { JSX, RefObject } from "preact";
-import type { Record as LimitRecord } from "../gen/obp/limiter/v1/operator_pb.js";
-import { onSubmit, useLive } from "./answers.js";
+// A Consumer's panel.
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import type { ConsumerLimits, GroupLimits, Override } from "../gen/obp/limiter/v1/operator_pb.js";
+import { PERIODS, UNLIMITED } from "../policy/periods.js";
+import { ONCE, useAnswer } from "./answers.js";
 import { operator } from "./api.js";
-import { LiveProblem, Quiet, Section, Table, Windows } from "./parts.js";
-import { count, dateTime } from "./wording.js";
+import { WriteButton } from "./forms.js";
+import { overrideText, RestoreDialog, SetDialog, SuspendDialog } from "./override-dialogs.js";
+import { Counters, Notes, Quiet, type Row, Section, Shown, Table, Time } from "./parts.js";
+import { Records } from "./records.js";
+import { Usage } from "./usage.js";
+import { dateTime } from "./wording.js";
 
-const SHOWN = 25;
+const SAID_IN_WARNINGS = /^Redis is down|so it is taken as an id$/;
 
-interface Props {
-  readonly consumer: string;
-  readonly input: RefObject<HTMLInputElement | null>;
-  onShow(consumer: string): void;
-}
+/** An override is one to remove. */
+type Action = "suspend" | "set" | Override;
 
-export function ConsumerSection({ consumer, input, onShow }: Props): JSX.Element {
-  return (
-    <Section title="Consumer">
-      <form class="inline" onSubmit={onSubmit((field) => onShow(field("consumer")))}>
-        <label class="grows">
-          Id or name
-          <input name="consumer" ref={input} required spellcheck={false} />
-        </label>
-        <button type="submit">Show</button>
-      </form>
-      {consumer === "" ? (
-        <Quiet>Name a Consumer, or pick one from a list above.</Quiet>
-      ) : (
-        <Consumer key={consumer} consumer={consumer} />
-      )}
-    </Section>
+export function ConsumerPanel({ consumer }: { readonly consumer: string }): JSX.Element {
+  const answer = useAnswer((options) => operator.getLimits({ consumer }, options), []);
+  // The limits have a name only if a record gives it.
+  const found = useAnswer((options) => operator.listConsumers({ search: consumer, limit: 1 }, options), [], ONCE);
+  const [action, setAction] = useState<Action>();
+  const limits = answer.value;
+  const lookedUp = found.value?.consumers.find(({ consumerId }) => consumerId === limits?.consumerId);
+  const name = limits?.consumerName ?? lookedUp?.consumerName ?? consumer;
+  const dialog = limits && { limits, name, onClose: () => setAction(undefined) };
+  const tools = limits && (
+    <div class="buttons">
+      <WriteButton onClick={() => setAction("set")}>Set limits</WriteButton>
+      <WriteButton class="danger" onClick={() => setAction("suspend")}>
+        Suspend
+      </WriteButton>
+    </div>
   );
-}
-
-function Consumer({ consumer }: { readonly consumer: string }): JSX.Element {
-  const { value, failure } = useLive(
-    () => Promise.all([operator.getLimits({ consumer }), operator.listRecords({ consumer })]),
-    [],
-  );
-  if (value === undefined) return failure ? <LiveProblem failure={failure} /> : <Quiet>Loading…</Quiet>;
-  const [limits, { records }] = value;
-  const active = new Set(limits.records.map(({ rateLimitingId }) => rateLimitingId));
   return (
     <>
-      <LiveProblem failure={failure} />
-      <h3>
-        {records.find(({ consumerName }) => consumerName)?.consumerName}{" "}
-        <span class="id quiet">{limits.consumerId}</span>
-      </h3>
-      {limits.notes.map((note) => (
-        <Quiet key={note}>Note: {note}.</Quiet>
-      ))}
-      {limits.counters.length > 0 && <Windows windows={limits.counters} />}
-      <h3>Records</h3>
-      {active.size === 0 && <Quiet>None is active, so the default limits apply.</Quiet>}
-      {records.length > 0 && (
-        <Table headings={["Id", "Owner", "Dates (UTC)", "Limits"]}>
-          {records.slice(0, SHOWN).map((record) => (
-            <tr key={record.rateLimitingId}>
-              <td class="id">{record.rateLimitingId}</td>
-              <td>{record.source === "obp" ? "OBP" : "local"}</td>
-              <td>
-                {dateTime(record.fromDate)} to
-                <br />
-                {dateTime(record.toDate)}
-              </td>
-              <td class="text">
-                {limitsOf(record)}
-                {!active.has(record.rateLimitingId) && <span class="quiet"> (not active)</span>}
-              </td>
-            </tr>
-          ))}
-        </Table>
-      )}
-      {records.length > SHOWN && <Quiet>There are more; obp-limiter records list shows them all.</Quiet>}
+      <Section title={name} tools={tools}>
+        <Shown answer={answer}>{(limits) => <Standing limits={limits} onRestore={setAction} />}</Shown>
+      </Section>
+      {/* Even if it is unknown: one that left long ago is known to the history alone. */}
+      {limits && <Usage consumer={limits.consumerId} name={name} />}
+      {limits && !limits.unknownConsumer && <Records limits={limits} />}
+      {dialog && action === "suspend" && <SuspendDialog {...dialog} />}
+      {dialog && action === "set" && <SetDialog {...dialog} />}
+      {dialog && typeof action === "object" && <RestoreDialog {...dialog} override={action} />}
     </>
   );
 }
 
-function limitsOf(record: LimitRecord): string {
-  const limits = {
-    second: record.perSecondCallLimit,
-    minute: record.perMinuteCallLimit,
-    hour: record.perHourCallLimit,
-    day: record.perDayCallLimit,
-    week: record.perWeekCallLimit,
-    month: record.perMonthCallLimit,
-  };
-  const set = Object.entries(limits).filter(([, limit]) => limit !== -1);
-  return set.map(([period, limit = 0]) => `${count(limit)} per ${period}`).join(", ") || "none";
+interface StandingProps {
+  readonly limits: ConsumerLimits;
+  onRestore(override: Override): void;
+}
+
+function Standing({ limits, onRestore }: StandingProps): JSX.Element {
+  const { consumerId, suspended, overrides, groups, notes, redisDown, unknownConsumer } = limits;
+  const rowOf = (override: Override): Row => ({
+    key: override.id,
+    cells: [
+      <>
+        {overrideText(override)} {!override.active && <span class="tag">not started</span>}
+      </>,
+      <Time key="from" iso={override.fromDate} />,
+      override.toDate === undefined ? "it is restored" : dateTime(override.toDate),
+      override.reason,
+      override.createdBy,
+      <span key="actions" class="actions">
+        <WriteButton class="small" label={`Restore: ${overrideText(override)}`} onClick={() => onRestore(override)}>
+          Restore
+        </WriteButton>
+      </span>,
+    ],
+  });
+  return (
+    <>
+      <p class="id quiet">{consumerId}</p>
+      {suspended && (
+        <p class="problem">
+          <b>Suspended.</b> Its limits are 0 until the suspension ends or is restored.
+        </p>
+      )}
+      {unknownConsumer && <p class="warning">This Consumer has no record and no counter. Check the spelling.</p>}
+      {redisDown && <p class="warning">Redis is down, so the counts are unknown. The limits are as shown.</p>}
+      <Notes notes={notes.filter((note) => !SAID_IN_WARNINGS.test(note))} />
+      {overrides.length > 0 && (
+        <>
+          <h3>Overrides</h3>
+          <Table
+            label="Overrides"
+            headings={["Override", "From", "Until", "Reason", "By", "Actions"]}
+            rows={overrides.map(rowOf)}
+          />
+        </>
+      )}
+      <div class="halves">
+        <Allowance of={limits} overrides={overrides} />
+        <div>
+          {groups.map((group) => (
+            <Allowance key={group.group} of={group} overrides={overrides} />
+          ))}
+        </div>
+      </div>
+    </>
+  );
+}
+
+/** The quota's limits and counters, or a group's. */
+function Allowance({
+  of,
+  overrides,
+}: {
+  of: ConsumerLimits | GroupLimits;
+  overrides: readonly Override[];
+}): JSX.Element {
+  const group = "group" in of ? of : undefined;
+  const title = group ? `Group ${group.group}` : "Quota";
+  const applied = overrides.filter((override) => override.active && override.group === group?.group);
+  const windows = PERIODS.map(({ name }) => ({
+    ...of.counters.find(({ period }) => period === name),
+    period: name,
+    limit: of.limits?.[name] ?? UNLIMITED,
+    tag: applied.some(({ limits }) => limits?.[name] !== undefined) ? "override" : undefined,
+  })).filter(({ limit, tag }) => group === undefined || limit !== UNLIMITED || tag);
+  return (
+    <div>
+      <h3>
+        {title} {group?.mode === "shadow" && <span class="tag">shadow mode</span>}
+      </h3>
+      {windows.length === 0 ? <Quiet>It has no limits.</Quiet> : <Counters label={title} windows={windows} />}
+    </div>
+  );
 }

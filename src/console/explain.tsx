@@ -2,28 +2,28 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Explanation } from "../gen/obp/limiter/v1/operator_pb.js";
 import { explanationFields } from "../listeners/operator/explanation-text.js";
-import { type Answer, answerTo, onSubmit } from "./answers.js";
+import { ONCE, useAnswer } from "./answers.js";
 import { operator } from "./api.js";
-import { Problem, Quiet, Section, Windows } from "./parts.js";
+import { type Fields, onSubmit } from "./forms.js";
+import { Counters, Quiet, Section, Shown } from "./parts.js";
+import { clockTime } from "./wording.js";
 
 export function Explain(): JSX.Element {
-  const [{ value, failure }, setAnswer] = useState<Answer<Explanation>>({});
-  const submit = onSubmit(async (field) => {
-    const headers = field("headers")
-      .split("\n")
-      .filter((line) => line.trim() !== "");
-    setAnswer(
-      await answerTo(operator.explain({ method: field("method"), path: field("path"), from: field("from"), headers })),
-    );
-  });
+  const [asked, setAsked] = useState<{ readonly field: Fields; readonly turn: number }>();
   return (
     <Section title="Explain a request">
-      {/* A header may be a credential, which the browser must not keep or spell-check. */}
-      <form class="inline" onSubmit={submit} autocomplete="off" spellcheck={false}>
+      {/* A header or a body may hold a credential, which the browser must not keep or spell-check. */}
+      <form
+        class="inline"
+        onSubmit={onSubmit((field) => setAsked({ field, turn: (asked?.turn ?? 0) + 1 }))}
+        onInput={() => setAsked(undefined)}
+        autocomplete="off"
+        spellcheck={false}
+      >
         <label>
           Method
           <select name="method">
-            {["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"].map((method) => (
+            {["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"].map((method) => (
               <option key={method}>{method}</option>
             ))}
           </select>
@@ -36,37 +36,67 @@ export function Explain(): JSX.Element {
           From address
           <input name="from" defaultValue="127.0.0.1" size={15} />
         </label>
-        <label class="grows wide">
-          Headers, one to a line
-          <textarea name="headers" rows={2} placeholder="DirectLogin: token=…" />
+        <label>
+          As Consumer (optional)
+          <input name="consumer" placeholder="Id or name" />
         </label>
-        <button type="submit">Explain</button>
+        <div class="halves">
+          <label>
+            Headers, one to a line
+            <textarea name="headers" rows={3} placeholder="DirectLogin: token=…" />
+          </label>
+          <label>
+            Body, for a login that names its account there
+            <textarea name="body" rows={3} placeholder='{"username": "…"}' />
+          </label>
+        </div>
+        <button type="submit" class="main">
+          Explain
+        </button>
       </form>
-      <Problem failure={failure} />
       <div aria-live="polite">
-        {value ? (
-          <Result explanation={value} />
-        ) : (
-          !failure && <Quiet>It says what the request would meet, and counts nothing.</Quiet>
-        )}
+        {asked ? <Asked {...asked} /> : <Quiet>It says what the request would meet now, and counts nothing.</Quiet>}
       </div>
     </Section>
   );
 }
 
-function Result({ explanation }: { readonly explanation: Explanation }): JSX.Element {
-  const { windows } = explanation;
+function Asked({ field, turn }: { readonly field: Fields; readonly turn: number }): JSX.Element {
+  const request = {
+    method: field("method"),
+    path: field("path"),
+    from: field("from"),
+    headers: field("headers")
+      .split("\n")
+      .filter((line) => line.trim() !== ""),
+    body: field("body"),
+    consumer: field("consumer"),
+  };
+  const answer = useAnswer((options) => operator.explain(request, options), [turn], ONCE);
+  return <Shown answer={answer}>{(explanation, at) => <Result explanation={explanation} at={at} />}</Shown>;
+}
+
+function Result({ explanation, at }: { readonly explanation: Explanation; readonly at: string }): JSX.Element {
+  const { windows, verdict, failOpens } = explanation;
+  const mark = verdict === "allowed" ? (failOpens.length > 0 ? "warned" : "ok") : verdict;
   return (
     <>
-      <dl class="facts">
-        {explanationFields(explanation).map(([name, text]) => (
+      <dl class={`facts ${mark}`}>
+        {[...explanationFields(explanation), ["As of", clockTime(at)]].map(([name, text]) => (
           <div key={name}>
             <dt>{name}</dt>
             <dd>{text}</dd>
           </div>
         ))}
       </dl>
-      {windows.length > 0 && <Windows windows={windows} withSubjects />}
+      {[...new Set(windows.map(({ subject }) => subject))].map((subject) => (
+        <div key={subject}>
+          <h3>
+            Counter <span class="id quiet">{subject}</span>
+          </h3>
+          <Counters label={subject} windows={windows.filter((window) => window.subject === subject)} />
+        </div>
+      ))}
     </>
   );
 }

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import type { Status } from "../gen/obp/limiter/v1/operator_pb.js";
+import { Problem } from "./parts.js";
 import { count, dateTime } from "./wording.js";
 
 /** Of the replica that answers. */
@@ -23,13 +24,11 @@ export function Health({ status }: { readonly status: Status }): JSX.Element {
         ))}
       </ul>
       {problems.map((problem) => (
-        <p key={problem} class="problem" role="alert">
-          {problem}
-        </p>
+        <Problem key={problem}>{problem}</Problem>
       ))}
       {skipped.length > 0 && (
         <p class="quiet">
-          This replica has served calls unchecked since {dateTime(startedAt)} UTC:{" "}
+          This replica has served calls unchecked since {dateTime(startedAt)}:{" "}
           {skipped.map(([cause, calls]) => `${count(calls)} (${cause})`).join(", ")}.
         </p>
       )}

@@ -1,93 +1,131 @@
 // The console: a client of the operator API, which decides everything.
 import { type JSX, render } from "preact";
-import { useRef, useState } from "preact/hooks";
-import { onSubmit, useLive } from "./answers.js";
-import { operator, signIn } from "./api.js";
-import { ConsumerSection } from "./consumer.js";
+import { useEffect, useState } from "preact/hooks";
+import { refreshAll, useAnswer } from "./answers.js";
+import { operator, setToken } from "./api.js";
+import { ConsumerPanel } from "./consumer.js";
+import { ConsumerSearch } from "./consumer-search.js";
 import { Explain } from "./explain.js";
+import { focus, onSubmit, Session } from "./forms.js";
 import { Health } from "./health.js";
-import { Problem, Quiet, Section } from "./parts.js";
+import { NearLimits } from "./near-limits.js";
+import { Problem, Quiet, Section, Shown } from "./parts.js";
 import { Penalties } from "./penalties.js";
-import { PenaltyDialog } from "./penalty-dialog.js";
+import { PenaltyDialog, type PenaltyDraft } from "./penalty-dialog.js";
+import { type Place, usePlace, VIEWS } from "./places.js";
 import { LiveTraffic } from "./traffic.js";
 
 const NOTICE_MS = 15_000;
 
-const focus = (input: HTMLInputElement | null): void => input?.focus();
-
 function Console(): JSX.Element {
-  const [signIns, setSignIns] = useState(0);
-  const { value: status, failure } = useLive(() => operator.getStatus({}), [signIns]);
-  const submitToken = onSubmit((field) => {
-    signIn(field("token"));
-    setSignIns(signIns + 1);
-  });
+  const [{ attempt, hasToken }, setSignIn] = useState({ attempt: 0, hasToken: false });
+  const place = usePlace();
+  const answer = useAnswer(
+    (options) => Promise.all([operator.getStatus({}, options), operator.getAccess({}, options)]),
+    [attempt],
+  );
+  // The panels that ask seldom learn at once that the limiter has gone, or is back.
+  useEffect(refreshAll, [answer.state === "stale"]);
+  const signIn = (token: string): void => {
+    setToken(token);
+    setSignIn({ attempt: attempt + 1, hasToken: token !== "" });
+  };
+  const needsToken = answer.failure?.needsToken;
+  const [status, access] = (!needsToken && answer.value) || [];
   return (
     <>
       <header>
-        <h1>
-          obp-limiter <span class="quiet">{status?.version}</span>
-        </h1>
-        {status && !failure && <Health status={status} />}
-        {!failure?.needsToken && <Problem failure={failure} />}
+        <div class="bar">
+          <h1>
+            obp-limiter <span class="quiet">{status?.version}</span>
+          </h1>
+          {access && (
+            <>
+              <nav>
+                {Object.entries(VIEWS).map(([view, title]) => (
+                  <a key={view} href={`#${view}`} aria-current={view === place.view && "page"}>
+                    {title}
+                  </a>
+                ))}
+              </nav>
+              <div class="who-am-i">
+                <span>
+                  <span class="quiet">{access.hasToken ? "Signed in as" : "No token needed:"}</span> {access.name}{" "}
+                  {access.readOnly && <span class="tag">read-only</span>}
+                </span>
+                {access.hasToken && (
+                  <button type="button" class="small" onClick={() => signIn("")}>
+                    Sign out
+                  </button>
+                )}
+              </div>
+            </>
+          )}
+        </div>
+        {!needsToken && <Shown answer={answer}>{([status]) => <Health status={status} />}</Shown>}
       </header>
       <main>
-        {failure?.needsToken ? (
-          <Section title="Sign in">
-            <form class="inline" onSubmit={submitToken}>
-              <label class="grows">
-                Operator token
-                <input ref={focus} name="token" type="password" pattern="\s*[!-~]+\s*" autocomplete="off" required />
-              </label>
-              <button type="submit" class="main">
-                Sign in
-              </button>
-            </form>
-            {signIns > 0 ? (
-              <Problem failure={{ ...failure, message: "That token is not one of operator.tokens." }} />
-            ) : (
-              <Quiet>One of operator.tokens. The page forgets it when you leave.</Quiet>
-            )}
-          </Section>
-        ) : (
-          status && <Sections />
-        )}
+        {needsToken && <SignIn rejected={hasToken} onSignIn={signIn} />}
+        {access && <Views place={place} readOnly={access.readOnly} />}
       </main>
     </>
   );
 }
 
-function Sections(): JSX.Element {
-  const [{ changes, notice }, setChange] = useState({ changes: 0, notice: "" });
-  const [penalising, setPenalising] = useState<string>();
-  const [consumer, setConsumer] = useState("");
-  const consumerInput = useRef<HTMLInputElement>(null);
-  const noticeTimer = useRef<number>(undefined);
-  const onChange = (notice: string): void => {
-    setChange((last) => ({ changes: last.changes + 1, notice }));
-    clearTimeout(noticeTimer.current);
-    noticeTimer.current = setTimeout(() => setChange((last) => ({ ...last, notice: "" })), NOTICE_MS);
-  };
-  const showConsumer = (consumerId: string): void => {
-    setConsumer(consumerId);
-    if (consumerInput.current === null) return;
-    consumerInput.current.value = consumerId;
-    consumerInput.current.focus();
-  };
+function SignIn({ rejected, onSignIn }: { readonly rejected: boolean; onSignIn(token: string): void }): JSX.Element {
   return (
-    <>
-      <LiveTraffic changes={changes} onPenalise={setPenalising} onShowConsumer={showConsumer} />
-      <Penalties changes={changes} onChange={onChange} onAdd={() => setPenalising("")} />
-      <div class="halves">
-        <ConsumerSection consumer={consumer} input={consumerInput} onShow={setConsumer} />
+    <Section title="Sign in">
+      <form class="inline" onSubmit={onSubmit((field) => onSignIn(field("token")))}>
+        <label class="grows">
+          Operator token
+          <input ref={focus} name="token" type="password" pattern="\s*[!-~]+\s*" autocomplete="off" required />
+        </label>
+        <button type="submit" class="main">
+          Sign in
+        </button>
+      </form>
+      <Problem>{rejected && "That token is not one of operator.tokens."}</Problem>
+      <Quiet>Use one of operator.tokens. The page forgets it when you sign out, reload or leave.</Quiet>
+    </Section>
+  );
+}
+
+function Views({ place, readOnly }: { readonly place: Place; readonly readOnly: boolean }): JSX.Element {
+  const { view, consumer } = place;
+  const [notice, setNotice] = useState({ text: "" });
+  useEffect(() => {
+    const timer = notice.text === "" ? undefined : setTimeout(() => setNotice({ text: "" }), NOTICE_MS);
+    return () => clearTimeout(timer);
+  }, [notice]);
+  useEffect(() => void scrollTo(0, 0), [view, consumer]);
+  return (
+    <Session.Provider value={{ readOnly, announce: (text) => setNotice({ text }) }}>
+      {view === "overview" && <Overview />}
+      {view === "consumers" && (
+        <div key={consumer}>
+          <ConsumerSearch listsAll={consumer === ""} />
+          {consumer !== "" && <ConsumerPanel consumer={consumer} />}
+        </div>
+      )}
+      {/* Only hidden, so that what was typed is there on coming back. */}
+      <div hidden={view !== "explain"}>
         <Explain />
       </div>
-      {penalising !== undefined && (
-        <PenaltyDialog range={penalising} onChange={onChange} onClose={() => setPenalising(undefined)} />
-      )}
-      <p class="notice" role="status">
-        {notice}
+      <p class="notice" role="status" aria-label="Last action">
+        {notice.text}
       </p>
+    </Session.Provider>
+  );
+}
+
+function Overview(): JSX.Element {
+  const [draft, setDraft] = useState<PenaltyDraft>();
+  return (
+    <>
+      <LiveTraffic onPenalise={(range) => setDraft({ range })} />
+      <NearLimits />
+      <Penalties onEdit={setDraft} />
+      {draft && <PenaltyDialog draft={draft} onClose={() => setDraft(undefined)} />}
     </>
   );
 }

@@ -1,98 +1,129 @@
 import type { JSX } from "preact";
-import { useRef, useState } from "preact/hooks";
-import { answerTo, useLive } from "./answers.js";
-import { type Failure, operator } from "./api.js";
-import { LiveProblem, Problem, Quiet, Section, Table } from "./parts.js";
-import { count, dateTime, duration } from "./wording.js";
+import { useContext, useEffect, useState } from "preact/hooks";
+import type { Penalty, PenaltyList } from "../gen/obp/limiter/v1/operator_pb.js";
+import { afterTyping, outcomeOf, refreshAll, useAnswer } from "./answers.js";
+import { operator } from "./api.js";
+import { Session, WriteButton, writeFailureText } from "./forms.js";
+import { Countdown, Quiet, type Row, Section, Shown, Table } from "./parts.js";
+import { type PenaltyDraft, secondsLeft } from "./penalty-dialog.js";
+import { count, dateTime } from "./wording.js";
 
 const SHOWN = 25;
-/** The next row slides under the pointer, so a double click would lift its penalty too. */
-const PAUSE_AFTER_LIFT_MS = 1000;
+/** A lifted row keeps its place this long, or the next would slide under the pointer and be lifted by mistake. */
+const HOLD_ROWS_MS = 5000;
 
-interface Props {
-  readonly changes: number;
-  onChange(notice: string): void;
-  onAdd(): void;
+interface Actions {
+  onEdit(draft: PenaltyDraft): void;
 }
 
-export function Penalties({ changes, onChange, onAdd }: Props): JSX.Element {
+export function Penalties({ onEdit }: Actions): JSX.Element {
   const [search, setSearch] = useState("");
-  const [refusal, setRefusal] = useState<Failure>();
-  const addButton = useRef<HTMLButtonElement>(null);
-  const { value: list, failure } = useLive(() => operator.listPenalties({ search, limit: SHOWN }), [search, changes]);
-
-  const liftedAt = useRef(0);
-
-  const lift = async (range: string): Promise<void> => {
-    if (Date.now() < liftedAt.current + PAUSE_AFTER_LIFT_MS) return;
-    liftedAt.current = Date.now();
-    const { value, failure } = await answerTo(
-      operator.removePenalties({ ranges: [range], reason: "lifted in the console" }),
-    );
-    setRefusal(failure);
-    if (value === undefined) return;
-    const sentences = [
-      `The penalty on ${range} is lifted.`,
-      ...(value.removed.some(({ inObp }) => inObp)
-        ? ["OBP still enforces its own copy; remove that through its endpoint."]
-        : []),
-      ...value.stillCoveredBy.map((wider) => `The one on ${wider.range} still holds it.`),
-    ];
-    onChange(sentences.join(" "));
-    // The button that had the focus is about to go.
-    addButton.current?.focus();
-  };
-
+  const answer = useAnswer(
+    async (options) => {
+      if (search !== "") await afterTyping(options);
+      return operator.listPenalties({ search, limit: SHOWN }, options);
+    },
+    [search],
+  );
   const tools = (
     <div class="buttons">
       <input
         type="search"
         aria-label="Search penalties"
-        placeholder="Search"
-        onInput={({ currentTarget }) => setSearch(currentTarget.value)}
+        placeholder="Address or reason"
+        onInput={({ currentTarget }) => setSearch(currentTarget.value.trim())}
       />
-      <button type="button" ref={addButton} onClick={onAdd}>
-        Add a penalty
-      </button>
+      <WriteButton onClick={() => onEdit({ range: "" })}>Add a penalty</WriteButton>
     </div>
   );
   return (
     <Section title="Penalties" tools={tools}>
-      <LiveProblem failure={failure} />
-      <Problem failure={refusal} />
-      {list?.total === 0 && <Quiet>{search === "" ? "No penalty is in force." : "No penalty matches."}</Quiet>}
-      {list !== undefined && list.total > 0 && (
-        <Table headings={["Address or range", "Time left", "Action", "Calls a minute", "Reason", "By"]}>
-          {list.penalties.map(({ range, perMinuteLimit, expiresAt, reason, createdBy }) => (
-            <tr key={range}>
-              <th scope="row" class="id">
-                {range}
-              </th>
-              <td title={`until ${dateTime(expiresAt)} UTC`}>
-                {duration((Date.parse(expiresAt) - Date.now()) / 1000)}
-              </td>
-              <td>
-                <button
-                  type="button"
-                  class="action"
-                  aria-label={`Lift the penalty on ${range}`}
-                  onClick={() => lift(range)}
-                >
-                  Lift
-                </button>
-              </td>
-              <td>{count(perMinuteLimit)}</td>
-              <td class="text reason">{reason}</td>
-              <td class="text">{createdBy}</td>
-            </tr>
-          ))}
-        </Table>
-      )}
-      {list !== undefined && list.total > SHOWN && (
-        <Quiet>
-          These are the {SHOWN} that end soonest, of {count(list.total)}.
-        </Quiet>
-      )}
+      <Shown answer={answer}>{(list) => <List list={list} isSearch={search !== ""} onEdit={onEdit} />}</Shown>
     </Section>
   );
+}
+
+function List({ list, isSearch, onEdit }: Actions & { list: PenaltyList; isSearch: boolean }): JSX.Element {
+  const { announce } = useContext(Session);
+  const [held, setHeld] = useState<readonly Penalty[]>([]);
+  const [lifting, setLifting] = useState<readonly string[]>([]);
+  useEffect(() => {
+    const timer = held.length === 0 ? undefined : setTimeout(() => setHeld([]), HOLD_ROWS_MS);
+    return () => clearTimeout(timer);
+  }, [held]);
+  // A Map keeps a key's first place and its last value.
+  const shown = [...new Map([...held, ...list.penalties].map((penalty) => [penalty.range, penalty])).values()];
+
+  const lift = async (range: string): Promise<void> => {
+    setHeld(shown);
+    setLifting((ranges) => [...ranges, range]);
+    announce(await liftPenalty(range));
+    setLifting((ranges) => ranges.filter((each) => each !== range));
+    refreshAll();
+  };
+
+  const rowOf = (penalty: Penalty): Row => {
+    const { range, perMinuteLimit, expiresAt, reason, createdBy } = penalty;
+    const gone = !list.penalties.includes(penalty);
+    const spent = gone || lifting.includes(range);
+    return {
+      key: range,
+      class: gone ? "past" : undefined,
+      cells: [
+        <span key="range" class="id">
+          {range}
+        </span>,
+        count(perMinuteLimit),
+        <span key="left" title={`until ${dateTime(expiresAt)}`}>
+          {gone ? "ended" : <Countdown seconds={secondsLeft(penalty, list)} />}
+        </span>,
+        reason,
+        createdBy,
+        <span key="actions" class="actions">
+          <WriteButton
+            class="small"
+            label={`Change the penalty on ${range}`}
+            spent={spent}
+            onClick={() => onEdit(penalty)}
+          >
+            Change
+          </WriteButton>
+          <WriteButton class="small" label={`Lift the penalty on ${range}`} spent={spent} onClick={() => lift(range)}>
+            Lift
+          </WriteButton>
+        </span>,
+      ],
+    };
+  };
+
+  if (shown.length === 0) return <Quiet>{isSearch ? "No penalty matches." : "No penalty is in force."}</Quiet>;
+  return (
+    <>
+      <Table
+        label="Penalties"
+        headings={["Address or range", "Calls a minute", "Time left", "Reason", "By", "Actions"]}
+        rows={shown.map(rowOf)}
+      />
+      {list.total > SHOWN && (
+        <Quiet>
+          These are {SHOWN} of {count(list.total)}. Search to find the others.
+        </Quiet>
+      )}
+    </>
+  );
+}
+
+/** Says what came of it. */
+async function liftPenalty(range: string): Promise<string> {
+  const { value, failure } = await outcomeOf(
+    operator.removePenalties({ ranges: [range], reason: "lifted in the console" }),
+  );
+  if (failure !== undefined) return `Lifting the penalty on ${range} failed: ${writeFailureText(failure)}`;
+  return [
+    value.removed.length === 0 ? `${range} has no penalty any more.` : `The penalty on ${range} is lifted.`,
+    ...(value.removed.some(({ inObp }) => inObp)
+      ? ["OBP still enforces its own copy; remove that through its endpoint."]
+      : []),
+    ...value.stillCoveredBy.map((wider) => `The one on ${wider.range} still holds it.`),
+  ].join(" ");
 }

@@ -1,71 +1,71 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Caller, Traffic } from "../gen/obp/limiter/v1/operator_pb.js";
-import { useLive } from "./answers.js";
+import { useAnswer } from "./answers.js";
 import { operator } from "./api.js";
-import { Chart, OUTCOMES } from "./chart.js";
-import { LiveProblem, Quiet, Section } from "./parts.js";
-import { count } from "./wording.js";
+import { Chart, Totals } from "./chart.js";
+import { WriteButton } from "./forms.js";
+import { Choice, Quiet, Section, Shown } from "./parts.js";
+import { ConsumerLink } from "./places.js";
+import { clockTime, count } from "./wording.js";
+
+const SPANS = [1, 5, 15].map((minutes) => [minutes, `${minutes} min`] as const);
+
+const LISTS = [
+  ["busiestAddresses", "Busiest addresses", "No calls."],
+  ["busiestNetworks", "Busiest networks", "No calls."],
+  ["refusedAddresses", "Most refused addresses", "Nobody was refused."],
+  ["busiestConsumers", "Busiest Consumers", "No Consumer called."],
+  ["refusedConsumers", "Most refused Consumers", "No Consumer was refused."],
+  ["shadowTrips", "Tripping in shadow mode", "Nobody tripped."],
+] as const;
 
 interface Actions {
-  onPenalise(address: string): void;
-  onShowConsumer(consumerId: string): void;
+  onPenalise(range: string): void;
 }
 
-export function LiveTraffic({ changes, ...actions }: Actions & { readonly changes: number }): JSX.Element {
+export function LiveTraffic({ onPenalise }: Actions): JSX.Element {
   const [minutes, setMinutes] = useState(5);
-  const { value: traffic, failure } = useLive(() => operator.getTraffic({ minutes }), [minutes, changes]);
-  const spans = (
-    <fieldset class="choice" aria-label="How far back">
-      {[1, 5, 15].map((span) => (
-        <button key={span} type="button" aria-pressed={span === minutes} onClick={() => setMinutes(span)}>
-          {span} min
-        </button>
-      ))}
-    </fieldset>
-  );
+  const answer = useAnswer((options) => operator.getTraffic({ minutes }, options), [minutes]);
+  const spans = <Choice label="How far back" options={SPANS} chosen={minutes} onChoose={setMinutes} />;
   return (
     <Section title="Traffic" tools={spans}>
-      <LiveProblem failure={failure} />
-      {traffic ? (
-        <div class={failure && "stale"}>
-          <Figures traffic={traffic} {...actions} />
-        </div>
-      ) : (
-        !failure && <Quiet>Loading…</Quiet>
-      )}
+      <Shown answer={answer}>{(traffic) => <Figures traffic={traffic} onPenalise={onPenalise} />}</Shown>
     </Section>
   );
 }
 
-function Figures({ traffic, ...actions }: Actions & { readonly traffic: Traffic }): JSX.Element {
+function Figures({ traffic, onPenalise }: Actions & { readonly traffic: Traffic }): JSX.Element {
+  const { allowed = 0, warned = 0, refused = 0 } = traffic.totals ?? {};
+  const bars = traffic.steps.map(({ from, allowed, warned, refused }) => ({
+    key: from,
+    title: `${clockTime(from)}: ${count(allowed)} allowed, ${count(warned)} warned, ${count(refused)} refused`,
+    parts: { allowed, warned, refused },
+  }));
   return (
     <>
-      <dl class="totals">
-        {OUTCOMES.map((outcome) => (
-          <div key={outcome} class={outcome}>
-            <dt>{outcome}</dt>
-            <dd>{count(traffic.totals?.[outcome] ?? 0)}</dd>
+      <Totals totals={{ allowed: count(allowed), warned: count(warned), refused: count(refused) }} />
+      <Chart
+        label={allowed + warned + refused === 0 ? "No calls in this time." : "Calls in each 10 seconds"}
+        bars={bars}
+        axis={[clockTime(bars[0]?.key), clockTime(bars.at(-1)?.key)]}
+      />
+      <div class="lists">
+        {LISTS.map(([list, title, none]) => (
+          <div key={list}>
+            <h3>{title}</h3>
+            {traffic[list].length === 0 && <Quiet>{none}</Quiet>}
+            <ol aria-label={title}>
+              {traffic[list].map((caller) => (
+                <Entry
+                  key={[caller.address, caller.consumerId, caller.limiter, caller.scope].join()}
+                  caller={caller}
+                  onPenalise={onPenalise}
+                />
+              ))}
+            </ol>
           </div>
         ))}
-      </dl>
-      <Chart steps={traffic.steps} />
-      <div class="lists">
-        <List title="Busiest addresses" callers={traffic.busiestAddresses} none="No calls." {...actions} />
-        <List
-          title="Most refused addresses"
-          callers={traffic.refusedAddresses}
-          none="Nobody was refused."
-          {...actions}
-        />
-        <List title="Tripping in shadow mode" callers={traffic.shadowTrips} none="Nobody tripped." {...actions} />
-        <List title="Busiest Consumers" callers={traffic.busiestConsumers} none="No Consumer called." {...actions} />
-        <List
-          title="Most refused Consumers"
-          callers={traffic.refusedConsumers}
-          none="No Consumer was refused."
-          {...actions}
-        />
       </div>
       <Quiet>
         Of all replicas. The lists' counts are estimates, never too high. Warned calls were over a limit that is in
@@ -75,46 +75,28 @@ function Figures({ traffic, ...actions }: Actions & { readonly traffic: Traffic 
   );
 }
 
-interface ListProps extends Actions {
-  readonly title: string;
-  readonly callers: readonly Caller[];
-  readonly none: string;
-}
-
-function List({ title, callers, none, onPenalise, onShowConsumer }: ListProps): JSX.Element {
+function Entry({ caller, onPenalise }: Actions & { readonly caller: Caller }): JSX.Element {
+  const { address, consumerId, consumerName, estimatedCalls, penalised, limiter, scope } = caller;
   return (
-    <div>
-      <h3>{title}</h3>
-      {callers.length === 0 && <Quiet>{none}</Quiet>}
-      <ol aria-label={title}>
-        {callers.map(({ address, consumerId, consumerName, estimatedCalls, penalised, limiter, scope }) => (
-          <li key={[address, consumerId, limiter, scope].join()}>
-            <span class="who">
-              {consumerId === undefined ? (
-                <span class="id">{address ?? "no address"}</span>
-              ) : (
-                <button type="button" class="link" title={consumerId} onClick={() => onShowConsumer(consumerId)}>
-                  {consumerName ?? consumerId}
-                </button>
-              )}
-              {limiter && <span class="quiet"> {scope ?? limiter}</span>}
-            </span>
-            <span class="calls">≥ {count(estimatedCalls)}</span>
-            {/* One button in both states, so that it keeps the keyboard's focus. */}
-            {address !== undefined && (
-              <button
-                type="button"
-                class="action"
-                aria-label={penalised ? `${address} is penalised` : `Penalise ${address}`}
-                aria-disabled={penalised}
-                onClick={() => penalised || onPenalise(address)}
-              >
-                {penalised ? "penalised" : "Penalise"}
-              </button>
-            )}
-          </li>
-        ))}
-      </ol>
-    </div>
+    <li>
+      <span class="who">
+        {consumerId === undefined ? (
+          <span class="id">{address ?? "no address"}</span>
+        ) : (
+          <ConsumerLink id={consumerId} name={consumerName} />
+        )}
+        {limiter && <span class="quiet"> {scope ?? limiter}</span>} {penalised && <span class="tag">penalised</span>}
+      </span>
+      <span class="calls">≥ {count(estimatedCalls)}</span>
+      {address !== undefined && (
+        <WriteButton
+          class="small"
+          label={penalised ? `Change how ${address} is penalised` : `Penalise ${address}`}
+          onClick={() => onPenalise(address)}
+        >
+          {penalised ? "Change" : "Penalise"}
+        </WriteButton>
+      )}
+    </li>
   );
 }
