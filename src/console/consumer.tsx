@@ -1,11 +1,11 @@
 // A Consumer's panel.
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useContext, useState } from "preact/hooks";
 import type { ConsumerLimits, GroupLimits, Override } from "../gen/obp/limiter/v1/operator_pb.js";
 import { PERIODS, UNLIMITED } from "../policy/periods.js";
 import { ONCE, useAnswer } from "./answers.js";
 import { operator } from "./api.js";
-import { WriteButton } from "./forms.js";
+import { Session, WriteButton } from "./forms.js";
 import { overrideText, RestoreDialog, SetDialog, SuspendDialog } from "./override-dialogs.js";
 import { Counters, Notes, Quiet, type Row, Section, Shown, Table, Time } from "./parts.js";
 import { Records } from "./records.js";
@@ -56,6 +56,7 @@ interface StandingProps {
 
 function Standing({ limits, onRestore }: StandingProps): JSX.Element {
   const { consumerId, suspended, overrides, groups, notes, redisDown, unknownConsumer } = limits;
+  const { mode } = useContext(Session);
   const rowOf = (override: Override): Row => ({
     key: override.id,
     cells: [
@@ -81,6 +82,7 @@ function Standing({ limits, onRestore }: StandingProps): JSX.Element {
           <b>Suspended.</b> Its limits are 0 until the suspension ends or is restored.
         </p>
       )}
+      {mode !== "enforce" && <p class="warning">The mode is {mode}, so calls over these limits are still served.</p>}
       {unknownConsumer && <p class="warning">This Consumer has no record and no counter. Check the spelling.</p>}
       {redisDown && <p class="warning">Redis is down, so the counts are unknown. The limits are as shown.</p>}
       <Notes notes={notes.filter((note) => !SAID_IN_WARNINGS.test(note))} />

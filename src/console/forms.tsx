@@ -6,7 +6,7 @@ import type { Failure } from "./api.js";
 import { Problem } from "./parts.js";
 import { duration } from "./wording.js";
 
-export const Session = createContext({ readOnly: true, announce(_notice: string): void {} });
+export const Session = createContext({ readOnly: true, mode: "", announce(_notice: string): void {} });
 
 /** Gives a field's text by its name. */
 export type Fields = (name: string) => string;

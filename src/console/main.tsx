@@ -66,7 +66,7 @@ function Console(): JSX.Element {
       </header>
       <main>
         {needsToken && <SignIn rejected={hasToken} onSignIn={signIn} />}
-        {access && <Views place={place} readOnly={access.readOnly} />}
+        {access && status && <Views place={place} readOnly={access.readOnly} mode={status.mode} />}
       </main>
     </>
   );
@@ -90,7 +90,13 @@ function SignIn({ rejected, onSignIn }: { readonly rejected: boolean; onSignIn(t
   );
 }
 
-function Views({ place, readOnly }: { readonly place: Place; readonly readOnly: boolean }): JSX.Element {
+interface ViewsProps {
+  readonly place: Place;
+  readonly readOnly: boolean;
+  readonly mode: string;
+}
+
+function Views({ place, readOnly, mode }: ViewsProps): JSX.Element {
   const { view, consumer } = place;
   const [notice, setNotice] = useState({ text: "" });
   useEffect(() => {
@@ -99,7 +105,7 @@ function Views({ place, readOnly }: { readonly place: Place; readonly readOnly: 
   }, [notice]);
   useEffect(() => void scrollTo(0, 0), [view, consumer]);
   return (
-    <Session.Provider value={{ readOnly, announce: (text) => setNotice({ text }) }}>
+    <Session.Provider value={{ readOnly, mode, announce: (text) => setNotice({ text }) }}>
       {view === "overview" && <Overview />}
       {view === "consumers" && (
         <div key={consumer}>

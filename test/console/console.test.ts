@@ -260,6 +260,9 @@ describe("the console", () => {
     await textOf(explain).not.toContain("Verdict");
     await button("Explain").click();
     await textOf(explain).toMatch(new RegExp(`Verdict\\s+allowed.*Consumer ${app.id}.*1 of 10`, "s"));
+    await page.goto(page.url().replace("#explain", panelOf(app)));
+    await textOf(section("Loan Checker")).toContain("The mode is shadow, so calls over these limits are still served.");
+    await page.goBack();
 
     await stack.configure({ "auth.rate_limit.per_user.per_minute": 1, user_consumer_limit_anonymous_access: 1 });
     const path = "/obp/v6.0.0/users/verify-credentials";
