@@ -13,7 +13,7 @@ import type { Audit, Author } from "../telemetry/audit.js";
 import type { ActiveConfig } from "./active-config.js";
 import { invalid, notFound } from "./service-error.js";
 
-const HOLDS_UUID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+const HOLDS_UUID = /^\S*[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 export interface FoundConsumer {
   readonly id: string;

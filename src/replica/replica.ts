@@ -14,6 +14,7 @@ import { EmbeddedCounters } from "../stores/counters/embedded-counters.js";
 import { openMongo } from "../stores/mongo.js";
 import { MongoOverrides } from "../stores/overrides/mongo-overrides.js";
 import { embeddedOverrides } from "../stores/overrides/override-store.js";
+import { RedisOverrideCopy } from "../stores/overrides/redis-override-copy.js";
 import { RecordAudit } from "../stores/records/record-audit.js";
 import { RecordSync } from "../stores/records/record-sync.js";
 import { TrafficHistory } from "../stores/traffic/traffic-history.js";
@@ -90,7 +91,8 @@ export async function openReplica(
   const mongo = openMongo(settings["mongodb.url"]);
   const records = new RecordSync(settings, mongo, session, generation, new RecordAudit(audit, stores), log);
   records.start(() => config.rules.mode !== "off", stop);
-  const overrides = mongo ? new MongoOverrides(mongo, log, now).start(stop) : embeddedOverrides(now);
+  const overrideCopy = redis && new RedisOverrideCopy(redis);
+  const overrides = mongo ? new MongoOverrides(mongo, log, now, overrideCopy).start(stop) : embeddedOverrides(now);
   const terms = { records: records.store.view, overrides: overrides.view };
 
   const consumers = new Consumers(config, records, overrides.view, counters, names, audit);

@@ -136,7 +136,7 @@ test("with OBP stopped, the CLI still adds and removes a penalty, and known toke
   expect((await consumer.call()).message).toMatch(/^OBP-10018/);
   await expect
     .poll(() => stack.limiter.cli("status"))
-    .toMatchObject({ code: 1, stdout: expect.stringMatching(/Mirror +failing: .*\nLast mirror +20/) });
+    .toMatchObject({ code: 1, stdout: expect.stringMatching(/Mirror +failing: .*\nLast mirror +20/s) });
   expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
 });
 

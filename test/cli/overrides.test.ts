@@ -115,6 +115,7 @@ describe("overrides", () => {
     ["SetLimits", { consumer: "c", group: "payment", limits: { day: 1 } }, "did you mean payments?"],
     ["SetLimits", { consumer: "c", force: true }, "at least one period"],
     ["SuspendConsumer", { consumer: "Mispelt App" }, "pass --force"],
+    ["SuspendConsumer", { consumer: "Partner 5f2c0a1e-0000-4000-8000-00000000abcd" }, "pass --force"],
     ["SuspendConsumer", { consumer: "c", force: true, to_date: "2020-01-01" }, "ended already"],
     ["SuspendConsumer", { consumer: "c", force: true, to_date: "2090-01-01", for_seconds: 5 }, "not both"],
     ["RestoreLimits", { consumer: "Mispelt App" }, "no record, counter or name"],

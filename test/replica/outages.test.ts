@@ -102,11 +102,13 @@ test("the mirror outlasts a replica that is killed while it writes a fetch", asy
     .toContain("blocked");
 });
 
-test("a replica that starts while MongoDB is down enforces OBP's records from memory, and saves them later", async () => {
+test("a replica that starts while MongoDB is down enforces overrides and OBP's records, and saves those later", async () => {
   const mongo = await forThisTest(new MongoServer()).start();
-  const { stack, suspended, changed } = await start({ mongoUrl: mongo.url });
+  const { stack, busy, suspended, changed } = await start({ mongoUrl: mongo.url });
+  await stack.limiter.json("limits", "suspend", busy.id, "--for", "1h");
   await Promise.all([mongo.stop(), stack.limiter.stop()]);
   await (await stack.replaceLimiter(stack.limiter)).ready();
+  await expect.poll(async () => (await busy.call()).status).toBe(429);
   await expect.poll(async () => (await suspended.call()).status).toBe(429);
   stack.directory.addRecord(changed.id, { day: 0 }, "changed");
   await expect.poll(async () => (await changed.call()).message).toContain("blocked");

@@ -164,7 +164,7 @@ describe("a Cluster", () => {
     expect(tally(statuses(await atOnce(10, logIn)))[429]).toBe(4);
     await stack.limiter.json("penalty", "add", "127.9.0.1", "--per-minute", "0", "--for", "1h");
     await expect.poll(async () => (await stack.call(BANKS, { from: "127.9.0.1" })).status).toBe(429);
-    expect((await stack.limiter.cli("doctor")).stdout).toContain("it evicts nothing");
+    expect((await stack.limiter.cli("doctor")).stdout).toContain("Redis: it does not persist its data");
 
     const { id, call } = stack.consumer();
     const key = `${stack.name}:count:consumer:${id}`;

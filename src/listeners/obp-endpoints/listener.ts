@@ -1,4 +1,5 @@
 import type { IncomingMessage, RequestListener } from "node:http";
+import { finished } from "node:stream/promises";
 import type { Logger } from "pino";
 import { canonicalAddress } from "../../base/address.js";
 import { causeOf } from "../../base/outage.js";
@@ -17,6 +18,7 @@ import type { Services } from "./exchange.js";
 import { errorAnswer, isEnforcing, limiterError } from "./exchange.js";
 
 const OBP_TIMEOUT_MS = 30 * SECOND.ms;
+const LINGER_MS = 500;
 const LOG_EVERY_MS = 10 * SECOND.ms;
 export const MANAGEMENT_SERVER = {
   maxHeaderSize: 128 * 1024,
@@ -62,7 +64,11 @@ export function obpEndpoints(
     // Or Node would wait for the rest of a body that was refused.
     const close = isUnfinished(request) ? ["Connection", "close"] : [];
     try {
-      response.writeHead(status, [...kept.flat(), ...length, ...close]).end(body);
+      response.writeHead(status, [...kept.flat(), ...length, ...close]).write(body);
+      // Closing on unread bytes resets the connection, and the caller may then never see the answer.
+      if (close.length > 0)
+        await finished(request.resume(), { signal: AbortSignal.timeout(LINGER_MS) }).catch(() => {});
+      response.end();
     } catch {
       // Node refuses a header that OBP sent.
       response.destroy();

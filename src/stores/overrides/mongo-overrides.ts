@@ -9,6 +9,7 @@ import type { Mongo } from "../mongo.js";
 import type { RecordDocument } from "../records/mongo-collections.js";
 import type { OverrideStore } from "./override-store.js";
 import { type OverrideChange, OverrideView } from "./override-view.js";
+import type { RedisOverrideCopy } from "./redis-override-copy.js";
 import { overrideDocument, readOverride, sameOverride } from "./stored-override.js";
 
 /** A change must reach every replica within a second. */
@@ -40,6 +41,7 @@ export class MongoOverrides implements OverrideStore {
     private readonly mongo: Mongo,
     private readonly log: Logger,
     private readonly now: () => number,
+    private readonly copy?: RedisOverrideCopy,
   ) {
     this.outage = new Outage("The store of overrides", log);
   }
@@ -53,7 +55,15 @@ export class MongoOverrides implements OverrideStore {
       this.isDown = !(error instanceof MongoServerError);
       this.outage.began(error);
     };
-    void repeat(REFRESH_MS, stop, () => this.refresh(), failed);
+    const refresh = async (): Promise<void> => {
+      try {
+        await this.refresh();
+      } catch (error) {
+        if (!this.hasLoaded) await this.lock(() => this.loadCopy());
+        throw error;
+      }
+    };
+    void repeat(REFRESH_MS, stop, refresh, failed);
     return this;
   }
 
@@ -68,13 +78,17 @@ export class MongoOverrides implements OverrideStore {
     return this.lock(async () => {
       const collection = await this.collection();
       const checksum = JSON.stringify(await collection.aggregate(CHECKSUM).toArray());
-      if (checksum !== this.checksum || this.holdUntil !== undefined) await this.reload(collection);
+      const hasChanged = checksum !== this.checksum;
+      if (hasChanged || this.holdUntil !== undefined) await this.reload(collection);
       this.checksum = checksum;
       this.readAt = this.now();
       this.view.clearEnded(this.readAt);
       if (this.holdUntil === undefined) this.outage.ended();
       else this.outage.began("some have vanished from MongoDB, and stay in force while it may be being restored");
-      if (this.readAt >= this.sweepAt) await this.sweep(collection);
+      const isSweepDue = this.readAt >= this.sweepAt;
+      // With each sweep too, in case Redis was down or has lost it.
+      if (hasChanged || isSweepDue) void this.copy?.save(this.view.all()).catch(() => undefined);
+      if (isSweepDue) await this.sweep(collection);
     });
   }
 
@@ -91,6 +105,13 @@ export class MongoOverrides implements OverrideStore {
   private async collection(): Promise<Collection<RecordDocument>> {
     await this.mongo.connect();
     return this.mongo.db.collection("rate_limit_overrides");
+  }
+
+  /** Redis may be down as well. The next failed refresh then tries again. */
+  private async loadCopy(): Promise<void> {
+    if (this.hasLoaded || this.view.all().length > 0) return;
+    const overrides = (await this.copy?.load().catch(() => undefined)) ?? [];
+    this.view.apply(overrides.map((after) => ({ id: after.id, after })));
   }
 
   private async reload(collection: Collection<RecordDocument>): Promise<void> {

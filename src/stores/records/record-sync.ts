@@ -24,7 +24,7 @@ const REFRESH_MS = 250;
 const CATCH_UP_MS = 15 * SECOND.ms;
 /** How often a replica checks whether a mirror is due. */
 const MIRROR_CHECK_MS = 500;
-/** Without MongoDB the replicas cannot take turns, so each of the usual three rests for all. */
+/** Without MongoDB the replicas cannot share the polls, so each of the usual three rests for all. */
 const REST_PER_LONE_POLL = 3 * REST_PER_POLL;
 const BY_OBP = { by: "OBP" };
 
