@@ -1,6 +1,9 @@
 import { defineConfig } from "vitest/config";
 
 const UNIT = "test/**/*.unit.test.ts";
+/** A replica that shares its core with other tests would be overloaded by a burst, so these run alone. */
+const BURSTS = "test/**/*.burst.test.ts";
+const globalSetup = "test/harness/global-setup.ts";
 
 export default defineConfig({
   test: {
@@ -18,10 +21,14 @@ export default defineConfig({
         test: {
           name: "programs",
           include: ["test/**/*.test.ts"],
-          exclude: [UNIT, "test/soak/**"],
-          globalSetup: "test/harness/global-setup.ts",
+          exclude: [UNIT, BURSTS, "test/soak/**"],
+          globalSetup,
           sequence: { groupOrder: 1 },
         },
+      },
+      {
+        extends: true,
+        test: { name: "bursts", include: [BURSTS], globalSetup, maxWorkers: 1, sequence: { groupOrder: 2 } },
       },
     ],
   },
