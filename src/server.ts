@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { createServer, type RequestListener, type Server, type ServerOptions } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -31,6 +32,8 @@ export async function startServer(config: Config, watcher: ConfigWatcher, log: L
   tuneHeap();
   const { settings } = config;
   const stopping = new AbortController();
+  // Every background loop waits on it, and past ten Node prints a warning into the JSON log.
+  setMaxListeners(0, stopping.signal);
   const tls = new ListenerTls(settings, log, stopping.signal);
   const replica = await openReplica(config, watcher, log, stopping.signal);
 

@@ -67,7 +67,10 @@ export async function syncRole({ generation, records }: Connections, config: Act
   const [refusal] = refusals.values();
   if (refusal) return problem(`it may not read OBP's records: ${refusal}`, session.howToGrant(...refusals.keys()));
   if (mirrorOutage.error === undefined) return ok("it can read OBP's records");
-  return problem(`the last mirror failed: ${mirrorOutage.error.message}`, "check the credential, and OBP's log");
+  return problem(
+    `the last mirror failed: ${mirrorOutage.error.message}`,
+    "if OBP has just restarted, wait for the next poll; otherwise check the credential, and OBP's log",
+  );
 }
 
 export async function obpsLimiters(connections: Connections, config: ActiveConfig): Promise<Finding> {
