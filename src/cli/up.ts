@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import type { Logger } from "pino";
+import { withDeadline } from "../base/deadline.js";
 import { until } from "../base/loops.js";
 import { InputError } from "../base/problems.js";
 import type { Config } from "../config/config.js";
@@ -15,9 +16,10 @@ import { ENVOY } from "../demo/envoy-program.js";
 import { findProgram } from "../demo/programs.js";
 import { SampleObp } from "../demo/sample-obp/sample-obp.js";
 import { callsToTry, fillShowcase } from "../demo/sample-obp/showcase.js";
+import { obpsLimiters } from "../listeners/operator/doctor/obp-checks.js";
 import { ObpCannotName } from "../obp/generations.js";
 import { SyncSession } from "../obp/sync-session.js";
-import { failureOf } from "../replica/health.js";
+import { failureOf, type Health } from "../replica/health.js";
 import { startServer } from "../server.js";
 import { createLog } from "../telemetry/log.js";
 import { obpUrlIn, withObp } from "./obp-access.js";
@@ -120,6 +122,7 @@ async function run(options: UpOptions, stop: AbortSignal, started: (() => Promis
   const unreachable = failureOf(server.health.parts().OBP);
   if (unreachable)
     print(`OBP does not answer at ${obpUrl}, so no caller can be identified: ${unreachable.message.trim()}`);
+  else await warnOfObpsLimiters(server.health);
   const address = `http://127.0.0.1:${envoy.port}`;
   print("", ...(sample ? [...callsToTry(address), ""] : []), `ready ${address}`);
   const failure = await Promise.race([whenAborted(stop), envoy.ended]);
@@ -177,6 +180,13 @@ async function withFreePorts({ settings, given }: Config, envoysPort: number): P
     { host: "127.0.0.1", port: name === "operator.listen" ? consolePort : 0 },
   ]);
   return { ...settings, ...Object.fromEntries(addresses) };
+}
+
+/** OBP counts a look-up against its own quota, so it would refuse a caller before the limiter does. */
+async function warnOfObpsLimiters({ connections, config }: Health): Promise<void> {
+  const asked = obpsLimiters(connections, config).catch(() => undefined);
+  const finding = await withDeadline(asked, SLOW_START_MS, () => undefined);
+  if (finding?.result === "problem") print("", `${finding.detail}, so callers may be refused early: ${finding.fix}.`);
 }
 
 async function isFree(port: number): Promise<boolean> {

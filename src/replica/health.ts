@@ -31,7 +31,7 @@ export class Health {
   private hasBeenReady = false;
 
   constructor(
-    private readonly config: ActiveConfig,
+    readonly config: ActiveConfig,
     readonly connections: Connections,
     log: Logger,
     stop: AbortSignal,

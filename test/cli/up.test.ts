@@ -73,6 +73,14 @@ test("up leaves the quota to an OBP that is not prepared, says so once, and has 
   expect(await send(port, BANKS, { headers })).toMatchObject({ status: 200, limit: 5, remaining: 4 });
 });
 
+test("up says so when OBP's own quota is on as well", async () => {
+  const obp = await forThisTest(new SampleObp()).start();
+  obp.directory.limitersOn.consumer = true;
+  const up = startCli(["up", "--port", "0", "--obp", obp.url]);
+  await portWhenReady(up);
+  expect(up.stdout).toMatch(/OBP limits calls too.* use_consumer_limits=false/);
+});
+
 test("up says so when its port is taken", async () => {
   const taken = createServer().listen(0, "127.0.0.1");
   await once(taken, "listening");

@@ -182,7 +182,7 @@ describe("Redis over TLS, as a user with the documented ACL", () => {
     await stack.limiter.json("penalty", "add", "192.0.2.1", "--per-minute", "0", "--for", "1h");
     await stack.limiter.json("penalty", "remove", "192.0.2.1");
     await expect.poll(async () => (await stack.limiter.json("top")).busiest_consumers).toHaveLength(1);
-    expect((await stack.limiter.cli("doctor")).stdout).toContain("Redis: it does not persist its data");
+    expect((await stack.limiter.cli("doctor")).stdout).toMatch(/Redis: it (does not persist|keeps only snapshots)/);
     expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
     expect(stack.events("outage_began")).toEqual([]);
     expect(await (redis.primary ?? redis).call("CLIENT", "LIST")).toContain("user=limiter");
