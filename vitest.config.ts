@@ -7,8 +7,8 @@ const globalSetup = "test/harness/global-setup.ts";
 
 export default defineConfig({
   test: {
-    // Much of a test's time goes in waiting for programs, so three files at once suit two cores.
-    maxWorkers: 3,
+    // Much of a test's time goes in waiting for programs, so four files at once suit two cores.
+    maxWorkers: 4,
     // A worker then loads the libraries once, not for each file.
     isolate: false,
     testTimeout: 60_000,

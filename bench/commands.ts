@@ -13,7 +13,7 @@ const SIZES = { small: 10, large: 100_000 };
 export async function commands({ mongo }) {
   const rows = new Map();
   for (const [size, count] of Object.entries(SIZES)) {
-    const redis = await new RedisServer().start();
+    const redis = await new RedisServer().start("--appendonly", "yes");
     const stack = await new Stack().start({
       redisUrl: redis.url,
       mongoUrl: mongo.url,
@@ -77,7 +77,7 @@ function stepsFor(stack, count) {
     to_date: "2100-01-01T00:00:00Z",
   };
   return [
-    cli("records import", records),
+    cli("records import", records, "--force"),
     cli("records list"),
     cli("records export"),
     cli("records add", id, "--id", "r", "--per-day", "5"),

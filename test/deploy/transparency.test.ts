@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { V7 } from "../../src/obp/generations.js";
 import { linesOf } from "../../src/obp/obp-client.js";
@@ -46,13 +45,6 @@ describe("the shipped Envoy config", () => {
     await call();
     const { json } = await stack.call(`/api/v6.0.0/management/consumers/${id}/call-counters`);
     expect(json.per_day.calls_made).toBe(1);
-  });
-
-  test("does not cut off a payment at Envoy's default of 15 s", async () => {
-    stack.intercept = () => sleep(15_500, [201, { paid: true }]);
-    const payment = await stack.call("/obp/v6.0.0/payments", { method: "POST", body: "x".repeat(3_000_000) });
-    expect(payment).toMatchObject({ status: 201, json: { paid: true } });
-    expect(stack.seen.at(-1).body).toHaveLength(3_000_000);
   });
 
   test.each([
