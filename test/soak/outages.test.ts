@@ -1,4 +1,4 @@
-// MongoDB and OBP failing. The soak has Redis.
+// MongoDB and OBP failing. redis-faults.test.ts has Redis.
 import { expect, test } from "vitest";
 import { V7 } from "../../src/obp/generations.js";
 import { FEED_PATH } from "../../src/obp/records-feed.js";
