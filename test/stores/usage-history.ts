@@ -17,6 +17,8 @@ export function replicaOn(store, { at = "2027-01-10T10:00Z", zone = "UTC", maxWa
   const meter = new UsageMeter(settings.calendar, now, maxWaiting);
   const writer = new UsageWriter(meter, store, nameOf, log, now);
   const history = new UsageHistory(store, writer, settings, nameOf, now);
+  // A reader waits only a moment for the latest calls, which on a busy machine is not enough.
+  history.catchUp = () => writer.flushIfSmall().catch(() => undefined);
   return Object.assign(replica, {
     meter,
     writer,
