@@ -8,7 +8,7 @@ import { many, PLENTY, request } from "./workloads.js";
 const BANKS = "/obp/v6.0.0/banks";
 const VERIFY = "/obp/v6.0.0/users/verify-credentials";
 /** As much as the shipped Envoy config passes on. */
-const [HEADER_BYTES, LOGIN_BODY_BYTES, PUBLISH_BODY_BYTES] = [58_000, 4096, 65_536];
+const [HEADER_BYTES, LOGIN_BODY_BYTES, PUBLISH_BODY_BYTES] = [58_000, 4096, 197_632];
 
 const get = (path, headers) => (at) => request(at % 4, "GET", path, headers?.(at));
 const post = (path, body, headers) => (at) => ({
@@ -22,7 +22,7 @@ function signed({ cert, key }, digest = "d") {
   return { digest, "tpp-signature-certificate": btoa(cert), signature: `headers="digest", signature="${signature}"` };
 }
 
-function shapes() {
+export function shapes() {
   const large = newCertificate("large", ["-pkeyopt", "rsa_keygen_bits:4096"]);
   const exponent = newCertificate("exponent", [
     "-pkeyopt",

@@ -14,12 +14,12 @@ import type { CheckRequest, CheckResponse } from "./codec.js";
 const OK = { code: 0 };
 const RESOURCE_EXHAUSTED = { code: Code.ResourceExhausted };
 
-/** Any part may be missing. */
+/** Any part may be missing. The result shares no bytes with the message. */
 export function httpRequestOf({ attributes }: CheckRequest): HttpRequest {
   const http = attributes?.request?.http;
   const source = attributes?.source;
   let body: Uint8Array | undefined;
-  if (http?.rawBody.length) body = http.rawBody;
+  if (http?.rawBody.length) body = Buffer.from(http.rawBody);
   else if (http?.body) body = Buffer.from(http.body);
   return {
     method: http?.method ?? "",

@@ -1,7 +1,7 @@
 // Envoy's own call, unary and uncompressed, without Connect's adapter, which costs eight times the CPU.
 
 import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
-import { frame, unframe } from "../../base/grpc-frame.js";
+import { frame } from "../../base/grpc-frame.js";
 import type { Decider } from "../../replica/decider.js";
 import type { Decision } from "../../replica/decision.js";
 import type { Backlog } from "./backlog.js";
@@ -42,12 +42,12 @@ export function answerPlainCheck(
     // Envoy resets the stream when it gives up or its client leaves. That call is not counted.
     if (stream.closed) return;
     try {
-      const message = unframe(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
+      const request = decodeRequest(chunks);
       // A dead stream lives until the next full collection, and would keep the request alive with it.
       chunks.length = 0;
-      if (message === undefined)
+      if (request === undefined)
         throw new Error(`a Check was not one gRPC message of at most ${MAX_CHECK_BYTES} bytes`);
-      void decider.decide(httpRequestOf(decodeRequest(message)), headers).then((decision) => respond(stream, decision));
+      void decider.decide(httpRequestOf(request), headers).then((decision) => respond(stream, decision));
     } catch (error) {
       respond(stream, decider.failOpen(error));
     }
