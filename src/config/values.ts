@@ -65,8 +65,13 @@ export function listOf<T>(item: Value<T>): Value<T[]> {
 }
 
 export const timeZone: Value<string> = readAs("a time zone such as UTC or Europe/Berlin", (input) => {
+  const name = input.trim();
+  // Intl would take BST for Bangladesh's time, and IST for India's.
+  if (!/^(utc|gmt)$|\//i.test(name)) return undefined;
   try {
-    return new Intl.DateTimeFormat("en", { timeZone: input.trim() }).resolvedOptions().timeZone;
+    // Intl mends the letter case, but it also gives old names, such as Asia/Calcutta.
+    const known = new Intl.DateTimeFormat("en", { timeZone: name }).resolvedOptions().timeZone;
+    return known.toLowerCase() === name.toLowerCase() ? known : name;
   } catch {
     return undefined;
   }

@@ -56,6 +56,14 @@ test("the environment overrides the file, and a secret can come from a file of i
   ]);
 });
 
+test.each([
+  ["Asia/Kolkata", "Asia/Kolkata"],
+  ["europe/berlin", "Europe/Berlin"],
+  ["utc", "UTC"],
+])("the time zone %s is called %s", (typed, name) => {
+  expect(load(`quota.time_zone: ${typed}`).settings["quota.time_zone"]).toBe(name);
+});
+
 test("a scope's limit is its own, else the generic one, else what is built in", () => {
   const settings = "routes_file: r\nself_service.rate_limit: { per_ip.per_hour: 7, signup.per_ip.per_hour: 3 }";
   const { scopes } = rulesOf(load(settings, { r: "routes: [{ path: /x, self_service: own }]" })).selfService;
@@ -87,6 +95,8 @@ test.each([
   ["rate_limiting_per_day: -2", "1: rate_limiting_per_day must be"],
   ["redis.timeout_ms: 9\nredis: { timeout_ms: 8 }", "2: redis.timeout_ms is already set at limiter.yaml:1"],
   ["mode:", "1: mode has no value"],
+  ["quota.time_zone: BST", '1: quota.time_zone must be a time zone such as UTC or Europe/Berlin, not "BST"'],
+  ["quota.time_zone: Europe/Bonn", "1: quota.time_zone must be a time zone"],
   [`redis.url: $\{REDIS}`, "1: variables are not expanded; set LIMITER_REDIS_URL instead"],
   ["routes: []", "1: routes go in a file of their own"],
   ["mode: off\nobp.sync.password: *x", "2: an alias has no anchor"],
