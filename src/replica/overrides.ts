@@ -6,7 +6,13 @@ import { type Limits, PERIODS } from "../policy/periods.js";
 import type { OverrideStore } from "../stores/overrides/override-store.js";
 import type { OverrideChange } from "../stores/overrides/override-view.js";
 import type { StoredOverride } from "../stores/overrides/stored-override.js";
-import { ALL_BLOCKED, FOREVER, overrideDocument, sameOverride } from "../stores/overrides/stored-override.js";
+import {
+  ALL_BLOCKED,
+  FOREVER,
+  orForever,
+  overrideDocument,
+  sameOverride,
+} from "../stores/overrides/stored-override.js";
 import type { Audit, Author, WriteOptions } from "../telemetry/audit.js";
 import type { ActiveConfig } from "./active-config.js";
 import { type Consumers, type ForceOptions, notesOn } from "./consumers.js";
@@ -237,7 +243,7 @@ function newOverride(
   if (until <= from) throw invalid(`it would end at ${iso(until)}, and start at ${iso(from)}`);
   // Newer than the others, even if the replica that made them has a clock that is ahead.
   const createdAt = Math.max(now, ...had.map((old) => old.createdAt + 1));
-  return { id: randomUUID(), ...terms, from, until, reason: why, createdBy: by, createdAt };
+  return { id: randomUUID(), ...terms, from, until: orForever(until), reason: why, createdBy: by, createdAt };
 }
 
 /** Whether `b` would never again matter beside `a`. */

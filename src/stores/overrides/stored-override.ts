@@ -15,6 +15,11 @@ export interface StoredOverride extends Override {
 export const FOREVER = Number.POSITIVE_INFINITY;
 export const ALL_BLOCKED: Limits = limitsFrom(() => BLOCKED);
 
+/** `9999-12-31` is a common way to say never, and the instant after it has no spelling that can be read back. */
+export function orForever(until: number): number {
+  return until >= Date.UTC(10_000, 0) ? FOREVER : until;
+}
+
 export const OVERRIDE_FIELDS = [
   ...["id", "kind", "consumer_id", "group", "from_date", "to_date", ...LIMIT_FIELDS],
   ...["reason", "created_by", "created_at"],
@@ -70,7 +75,7 @@ export function readOverride(document: Document): StoredOverride | string {
     consumerId,
     group: text("group") || undefined,
     from,
-    until,
+    until: orForever(until),
     limits: suspends ? ALL_BLOCKED : limits,
     suspends,
     reason: text("reason"),
