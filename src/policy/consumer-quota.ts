@@ -109,6 +109,8 @@ export class ConsumerQuota {
 
   private take({ subject, quota, group }: Charge, cost: number): Promise<Tally> {
     if (group === undefined || group.quota.windows.length === 0) return this.stores.take(subject, quota, cost);
+    // A blocked quota refuses first, or a suspension would be put down to the group.
+    if (quota.blockedBy !== undefined) return this.stores.take(subject, quota, cost);
     const needsBoth = quota.windows.length > 0 && group.quota.blockedBy === undefined;
     return needsBoth ? this.stores.take(subject, quota, cost, group) : this.takeApart(subject, quota, cost, group);
   }

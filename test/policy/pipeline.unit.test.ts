@@ -195,6 +195,15 @@ describe("groups and costs", () => {
     ]);
   });
 
+  test("a Consumer that is blocked in the quota and in the group, as by a suspension, is told that it is blocked", async () => {
+    const replica = start({ per_minute: 5 });
+    for (const group of [undefined, "payments"]) replica.override("acme", { second: 0 }, { group });
+    expect(await pay(replica)).toMatchObject({
+      message: expect.stringContaining("This Consumer is blocked"),
+      log: { limiter: "consumer" },
+    });
+  });
+
   test("a call that does not fit spends nothing, and a cheaper one after it is served", async () => {
     const replica = start({});
     replica.grant("acme", { minute: 7 });
