@@ -22,6 +22,27 @@ test("a subject with no limit is answered at once, and counted in one batch with
   expect([take.mock.calls.length, await monthOf("s")]).toEqual([1, 100]);
 });
 
+test("a stop waits for the counts that are already on their way to the store", async () => {
+  const { counters, store, take, monthOf } = start();
+  take.mockImplementation(async (...call) => {
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    return EmbeddedCounters.prototype.take.apply(store, call);
+  });
+  await counters.take("s", COUNT_ONLY);
+  await vi.advanceTimersByTimeAsync(60);
+  const atStop = counters.flush().then(() => monthOf("s"));
+  await vi.advanceTimersByTimeAsync(100);
+  expect(await atStop).toBe(1);
+});
+
+test("attempts that are refused from memory are counted in the windows of the limits that refused them", async () => {
+  const { counters, store } = start();
+  for (const quota of [quotaOf("attempts", { minute: 1 }), quotaOf("attempts", { hour: 1 })])
+    await times(5, () => counters.take("s", quota));
+  await counters.flush();
+  expect((await store.peek("s", COUNT_ONLY)).usages.map(({ count }) => count)).toEqual([0, 5, 5, 0, 0, 0]);
+});
+
 test("a new limit meets the calls that were still to be counted", async () => {
   const { counters } = start();
   await times(3, () => counters.take("s", COUNT_ONLY));

@@ -34,6 +34,7 @@ export class CachedCounters implements CounterStore {
   uncounted = 0;
   private readonly refusals = new LRUCache<string, CachedRefusal>({ max: MAX_REFUSALS });
   private pending = new Map<string, PendingCount>();
+  private flushed: Promise<void> = Promise.resolve();
 
   constructor(private readonly store: CounterStore) {}
 
@@ -70,11 +71,13 @@ export class CachedCounters implements CounterStore {
     this.refusals.delete(subject);
   }
 
-  /** Resolves once all that was waiting has been counted. */
-  async flush(): Promise<void> {
+  /** Resolves once all that was waiting has been counted, and all that an earlier flush took. */
+  flush(): Promise<void> {
     const { pending } = this;
     this.pending = new Map();
-    await Promise.all(Array.from(pending, ([subject, waiting]) => this.count(subject, waiting)));
+    const counts = Array.from(pending, ([subject, waiting]) => this.count(subject, waiting));
+    this.flushed = Promise.all([this.flushed, ...counts]).then(() => undefined);
+    return this.flushed;
   }
 
   private refuse(subject: string, cached: CachedRefusal, cost: number, now: number): Tally {
@@ -99,6 +102,10 @@ export class CachedCounters implements CounterStore {
     this.refusals.set(subject, { quota, usages, readAt: performance.now(), expiresAt, attempts: 0 });
   }
 
+  /**
+   * The first quota will do for the later calls. Each that comes here counts every call, a subject's quotas with no
+   * limit have the same windows, and one with other limits is asked of the store, which sends what is waiting first.
+   */
   private countLater(subject: string, quota: Quota, calls: number): void {
     if (this.pending.size === 0) setTimeout(() => this.flush(), FLUSH_MS).unref();
     this.uncounted += calls;
