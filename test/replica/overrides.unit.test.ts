@@ -20,3 +20,8 @@ test("an override to 9999-12-31 has no end, and so can be read back from an expo
   expect(readOverride(exported)).toEqual(suspension);
   expect(readOverride({ ...exported, to_date: "9999-12-31" })).toEqual(suspension);
 });
+
+test("a write while MongoDB is down says so, and that nothing was changed", async () => {
+  const store = { refresh: () => Promise.reject(new Error("connect ECONNREFUSED")) };
+  await expect(new Overrides({}, store).suspend("acme", {}, {})).rejects.toThrow(/nothing was changed.*MongoDB/);
+});
