@@ -2,9 +2,15 @@ import { createHmac } from "node:crypto";
 import { setImmediate as settled } from "node:timers/promises";
 import { pino } from "pino";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { loadConfig } from "../../src/config/config.js";
+import { ConsumerNames } from "../../src/obp/identities/consumer-names.js";
 import { DAY, HOUR, MINUTE, MONTH } from "../../src/policy/periods.js";
+import { ActiveConfig } from "../../src/replica/active-config.js";
+import { openUsage } from "../../src/replica/usage/usage.js";
 import { Warnings } from "../../src/replica/usage/warnings.js";
 import { EmbeddedMarks } from "../../src/stores/counters/embedded-marks.js";
+import { EmbeddedNames } from "../../src/stores/names/embedded-names.js";
+import { Metrics } from "../../src/telemetry/metrics.js";
 import { Webhook } from "../../src/telemetry/webhook.js";
 import { callBy, Receiver, refusedBy, served, usageOf } from "../harness/usage.js";
 
@@ -54,6 +60,22 @@ describe("warnings", () => {
     expect(await see(refusedBy(near, { group }))).toEqual(["quota hour 100"]);
     const call = callBy("a", {}, { shadowTrip: refusedBy(near, { limiter: "group", group }) });
     expect(await see(served(), { call })).toEqual(["payments hour 100"]);
+  });
+
+  test("a warning has the name that another replica's look-up gave", async () => {
+    const [stores, byId, logged] = [new EmbeddedMarks(Date.now), new EmbeddedNames(), []];
+    await new ConsumerNames(stores, byId).note("Budget App", "a");
+    const needs = {
+      config: new ActiveConfig(loadConfig({ environment: {} })),
+      consumers: { nameOf: () => undefined },
+      names: new ConsumerNames(stores, byId),
+      stores,
+      metrics: new Metrics(),
+      log: pino({}, { write: (line) => logged.push(JSON.parse(line)) }),
+    };
+    openUsage(needs, AbortSignal.abort()).warnings.observe(callBy("a"), served(usageOf(DAY, 8, 10)));
+    await settled();
+    expect(logged).toMatchObject([{ event: "quota_warning", consumer_name: "Budget App" }]);
   });
 
   test("there is none for a limit of 0, an address or another limiter", async () => {

@@ -51,7 +51,10 @@ export function openUsage(needs: Needs, stop: AbortSignal): UsageServices {
     return url === undefined || secret === undefined ? undefined : { url, secret };
   };
   const webhook = new Webhook(target, (result) => metrics.webhookDeliveries[result]++, log);
-  const warnings = new Warnings(stores, webhook, nameOf, log, now);
+  // The replica that warns is often not the one that looked the Consumer up.
+  const sharedNameOf = async (consumerId: string): Promise<string | undefined> =>
+    nameOf(consumerId) ?? (await names.namesOf([consumerId]))[0];
+  const warnings = new Warnings(stores, webhook, sharedNameOf, log, now);
 
   let current: Calendar;
   const calendar = (): Calendar => current;

@@ -5,7 +5,6 @@ import type { Call } from "../../policy/call.js";
 import type { Marks, Usage, Window } from "../../policy/counting.js";
 import { HOUR, MINUTE } from "../../policy/periods.js";
 import type { Verdict } from "../../policy/verdict.js";
-import type { NameSource } from "../../stores/usage/usage-store.js";
 import type { Webhook } from "../../telemetry/webhook.js";
 
 const MAX_REMEMBERED = 50_000;
@@ -34,7 +33,7 @@ export class Warnings {
   constructor(
     private readonly marks: Pick<Marks, "swap">,
     private readonly webhook: Pick<Webhook, "send">,
-    private readonly nameOf: NameSource,
+    private readonly nameOf: (consumerId: string) => Promise<string | undefined>,
     private readonly log: Logger,
     private readonly now: () => number,
   ) {}
@@ -93,7 +92,7 @@ export class Warnings {
     const event = {
       event: "quota_warning",
       consumer_id: consumerId,
-      consumer_name: this.nameOf(consumerId) ?? null,
+      consumer_name: (await this.nameOf(consumerId)) ?? null,
       group: group ?? null,
       period: period.name,
       threshold_percent: percent,
