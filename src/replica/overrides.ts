@@ -1,12 +1,19 @@
 import { randomUUID } from "node:crypto";
 import pLimit from "p-limit";
 import { iso } from "../base/instant.js";
+import { causeOf } from "../base/outage.js";
 import { forEachInSlices } from "../base/slices.js";
 import { type Limits, PERIODS } from "../policy/periods.js";
 import type { OverrideStore } from "../stores/overrides/override-store.js";
 import type { OverrideChange } from "../stores/overrides/override-view.js";
 import type { StoredOverride } from "../stores/overrides/stored-override.js";
-import { ALL_BLOCKED, FOREVER, overrideDocument, sameOverride } from "../stores/overrides/stored-override.js";
+import {
+  ALL_BLOCKED,
+  FOREVER,
+  orForever,
+  overrideDocument,
+  sameOverride,
+} from "../stores/overrides/stored-override.js";
 import type { Audit, Author, WriteOptions } from "../telemetry/audit.js";
 import type { ActiveConfig } from "./active-config.js";
 import { type Consumers, type ForceOptions, notesOn } from "./consumers.js";
@@ -134,7 +141,7 @@ export class Overrides {
   async planImport(imported: readonly StoredOverride[]): Promise<OverridesImport> {
     const now = Date.now();
     const live = imported.filter(({ until }) => until > now);
-    if (live.length > 0) await this.store.refresh();
+    if (live.length > 0) await this.refresh();
     const changes = live.flatMap((given, at): OverrideChange[] => {
       const before = this.store.view.get(given.id);
       // Of those with no time of their own, the later in the file wins.
@@ -157,7 +164,7 @@ export class Overrides {
   ): Promise<OverridesChange> {
     const { consumers } = this;
     return this.lock(async () => {
-      await this.store.refresh();
+      await this.refresh();
       const consumer = await consumers.findKnown(idOrName, options);
       const consumerId = consumer.id;
       const had = this.list(consumerId);
@@ -182,6 +189,13 @@ export class Overrides {
         notes: [...notes, ...about, ...(added ? this.notes() : [])],
         dryRun: options.dryRun,
       };
+    });
+  }
+
+  /** The driver's errors do not say what it is that is down. */
+  private refresh(): Promise<void> {
+    return this.store.refresh().catch((error: unknown) => {
+      throw new Error(`nothing was changed, since the overrides cannot be read from MongoDB: ${causeOf(error)}`);
     });
   }
 
@@ -237,7 +251,7 @@ function newOverride(
   if (until <= from) throw invalid(`it would end at ${iso(until)}, and start at ${iso(from)}`);
   // Newer than the others, even if the replica that made them has a clock that is ahead.
   const createdAt = Math.max(now, ...had.map((old) => old.createdAt + 1));
-  return { id: randomUUID(), ...terms, from, until, reason: why, createdBy: by, createdAt };
+  return { id: randomUUID(), ...terms, from, until: orForever(until), reason: why, createdBy: by, createdAt };
 }
 
 /** Whether `b` would never again matter beside `a`. */
