@@ -87,3 +87,17 @@ test("matching never throws", () => {
     { seed: 1, numRuns: 1000 },
   );
 });
+
+test("an odd spelling cannot move a call from its group to a catch-all's, or to an earlier route's", () => {
+  const table = new RouteTable(
+    [
+      { path: "/cheap", group: "cheap" },
+      { path: "/banks/{bank}/pay", group: "payments", cost: 5 },
+      { path: "/banks/{bank}/**", group: "all" },
+    ].map((route) => ({ ...route, methods: undefined, source: "routes.yaml" })),
+  );
+  for (const path of ["/banks/b/pay/", "/banks/b/pay;x", "/banks/b//pay"])
+    expect(table.match("POST", path).route, path).toMatchObject({ group: "payments", cost: 5 });
+  expect(table.match("POST", "/banks/b%2F..%2F..%2Fcheap#/pay").route.group).toBe("payments");
+  expect(table.match("POST", "/banks/b/other/").route.group).toBe("all");
+});

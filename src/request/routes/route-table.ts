@@ -1,7 +1,7 @@
 import { parseRange } from "../../base/address-ranges.js";
 import type { Route } from "../../policy/call.js";
 import { meetsQuota } from "../../policy/call.js";
-import { PathTree, type Pattern, segmentsOf, variablesOf } from "./path-tree.js";
+import { PathTree, type Pattern, REST, segmentsOf, variablesOf } from "./path-tree.js";
 import { isPlain, percentDecode, servedSegments, tidiedReadings, withoutQuery } from "./spellings.js";
 
 export interface TableRoute extends Route, Pattern {
@@ -13,6 +13,12 @@ export interface Match {
   readonly route: Partial<TableRoute>;
   /** The segment under `{channel}`. */
   readonly channel: string | undefined;
+}
+
+/** One way to read an oddly spelt path. */
+interface Reading {
+  readonly segments: readonly string[];
+  readonly route: TableRoute | undefined;
 }
 
 /** First whatever the files say, so that an operator can always undo a penalty. */
@@ -39,8 +45,11 @@ export class RouteTable {
   private readonly builtin: PathTree<TableRoute>;
   /** By the user's route, and then by the built-in one. */
   private readonly combined = new Map<TableRoute, Map<TableRoute, TableRoute>>();
+  /** Where each route is in the table. A combined one is where the user's is. */
+  private readonly places: Map<TableRoute, number>;
 
   constructor(readonly routes: readonly TableRoute[]) {
+    this.places = new Map(routes.map((route, place) => [route, place]));
     this.tree = new PathTree(routes);
     this.builtin = new PathTree(routes.filter((route) => !isUsers(route)));
   }
@@ -61,6 +70,7 @@ export class RouteTable {
     const byBuiltin = this.combined.get(own) ?? new Map<TableRoute, TableRoute>();
     const route = byBuiltin.get(builtin) ?? combine(own, builtin);
     this.combined.set(own, byBuiltin.set(builtin, route));
+    this.places.set(route, this.places.get(own) ?? 0);
     return route;
   }
 
@@ -72,7 +82,7 @@ export class RouteTable {
     }));
     const [served] = readings;
     if (served?.route?.managesPenalties && isPlainUpToRange(path)) return matchOf(served.route, served.segments);
-    const priced = readings.find(({ route }) => route && keepsBuiltIn(route));
+    const priced = this.pricedAmong(readings);
     const chosen = readings.find(({ route }) => route?.scope || route?.login) ?? (served?.route ? served : priced);
     if (chosen?.route === undefined) return CONSUMER_CALL;
     const { group, cost } = priced?.route ?? {};
@@ -84,6 +94,14 @@ export class RouteTable {
       undisputed ? route : { ...route, exempt: false, managesPenalties: false, doubtful, group, cost },
       doubtful ? [] : segments,
     );
+  }
+
+  /** The reading whose group and cost hold. A catch-all for OBP's reading must not hide an earlier route for another. */
+  private pricedAmong(readings: readonly Reading[]): Reading | undefined {
+    const priced = readings.filter(({ route }) => route && keepsBuiltIn(route));
+    if (priced[0] === readings[0] && !priced[0]?.route?.path.endsWith(REST)) return priced[0];
+    const placeOf = ({ route }: Reading): number => (route && this.places.get(route)) ?? 0;
+    return priced.sort((a, b) => placeOf(a) - placeOf(b))[0];
   }
 }
 

@@ -11,6 +11,7 @@ const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) =>
 );
 
 const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]/;
+const TOO_MANY_SEGMENTS = new RegExp(String.raw`^(?:[^/\\]*[/\\]){${MAX_PATH_SEGMENTS + 1}}`);
 
 export function withoutQuery(target: string): string {
   const query = target.indexOf("?");
@@ -21,7 +22,7 @@ export function isOverlong(target: string): boolean {
   // Too short to hold too many segments.
   if (target.length <= MAX_PATH_SEGMENTS) return false;
   const path = withoutQuery(target);
-  return path.length > MAX_PATH_BYTES || path.split(/[/\\]/, MAX_PATH_SEGMENTS + 2).length > MAX_PATH_SEGMENTS + 1;
+  return path.length > MAX_PATH_BYTES || TOO_MANY_SEGMENTS.test(path);
 }
 
 /** Leaves a malformed escape as it is. Node's own throws for one, which costs more than a whole decision. */
