@@ -6,7 +6,9 @@ import { costOfShapes, SHAPES_WORKLOAD } from "./shapes.js";
 import { steadily } from "./tail.js";
 import { WORKLOADS } from "./workloads.js";
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
+const median = (values) => quantile(values, 0.5);
+const sum = (values) => values.reduce((a, b) => a + b);
 const round = (value, digits = 1) => Number(value.toFixed(digits));
 const honesty = async (entrant) => (await entrant.faults()).join(", ") || "ok";
 
@@ -28,7 +30,7 @@ async function withEntrants({ contenders, mongo }, workload, experiment) {
 const warmUp = (entrant, via) =>
   entrant.measure(via, (next) => withCallers(next, 64, { seconds: 6, calls: 2 * entrant.running.requests.length }));
 
-export async function speed(setup, { workloads, via: ways, callers: levels, runs, seconds }) {
+export async function speed(setup, { workloads, via: ways, callers: levels, runs = 30, seconds }) {
   const rows = [];
   for (const workload of workloads) {
     await withEntrants(setup, WORKLOADS[workload](), async (entrants) => {
@@ -59,16 +61,19 @@ export async function speed(setup, { workloads, via: ways, callers: levels, runs
   return rows;
 }
 
+/** CPU is the total over all runs, so that work which comes only now and then is counted. The rest are medians. */
 function figures(samples, ourSamples) {
-  const of = (name, from = samples) => median(from.map((sample) => sample[name]));
+  const of = (name) => median(samples.map((sample) => sample[name]));
+  const perCall = (name, from = samples) =>
+    sum(from.map((sample) => sample[name] * sample.calls)) / sum(from.map(({ calls }) => calls));
   const costs = samples.map(({ cpu }) => cpu);
   return {
-    cpu_us: round(of("cpu")),
-    spread_pct: round((100 * (Math.max(...costs) - Math.min(...costs))) / of("cpu"), 0),
-    service_us: round(of("service")),
-    redis_us: round(of("redis")),
-    envoy_us: of("envoy") && round(of("envoy")),
-    times_ours: round(of("cpu") / of("cpu", ourSamples), 2),
+    cpu_us: round(perCall("cpu")),
+    middle_half: `${round(quantile(costs, 0.25), 0)}-${round(quantile(costs, 0.75), 0)}`,
+    service_us: round(perCall("service")),
+    redis_us: round(perCall("redis")),
+    envoy_us: of("envoy") && round(perCall("envoy")),
+    times_ours: round(perCall("cpu") / perCall("cpu", ourSamples), 2),
     per_second: round(of("perSecond"), 0),
     p50_ms: round(of("p50"), 3),
     p99_ms: round(of("p99"), 2),
@@ -116,8 +121,7 @@ export const tail = (setup, seconds, runs) =>
     );
   });
 
-export const shapes = (setup, seconds) =>
-  withEntrants(setup, SHAPES_WORKLOAD, ([entrant]) => costOfShapes(entrant, seconds));
+export const shapes = (setup) => withEntrants(setup, SHAPES_WORKLOAD, ([entrant]) => costOfShapes(entrant));
 
 export const memory = (setup, minutes) =>
   withEntrants(setup, WORKLOADS.scale(), async ([entrant]) => {

@@ -1,6 +1,6 @@
 // Linux's own accounts of a process.
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 
 if (process.platform !== "linux" || availableParallelism() < 2) {
@@ -17,10 +17,10 @@ export function pin(pid, core) {
   execFileSync("taskset", ["--all-tasks", "--cpu-list", "--pid", `${core}`, `${pid}`], { stdio: "ignore" });
 }
 
-/** User and system time of all its threads, which the kernel counts in hundredths of a second. */
+/** The time that all its threads have been on a core, which the scheduler counts in nanoseconds. */
 export function cpuMicros(pid) {
-  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
-  return (Number(fields[11]) + Number(fields[12])) * 10_000;
+  const nanos = (thread) => Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8"), 10);
+  return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + nanos(thread), 0) / 1000;
 }
 
 export function memoryMb(pid, field = "VmRSS") {

@@ -17,8 +17,8 @@ const options = new Command("npm run bench --")
   .addOption(new Option("--via <ways...>").choices(["direct", "envoy"]).default(["direct"]))
   .option("--callers <counts...>", "calls in flight", [128])
   .option("--all", "every workload, both ways, at 1, 16 and 128 callers")
-  .option("--runs <count>", "runs of each, of which the median is shown", Number, 5)
-  .option("--seconds <count>", "the length of a run", Number, 2)
+  .option("--runs <count>", "runs of each contender; 30, or 5 with --tail", Number)
+  .option("--seconds <count>", "the length of a run", Number, 0.5)
   .option("--tail <seconds>", "instead, latency through Envoy at a steady 2,000 calls a second; needs wrk", Number)
   .option("--memory <minutes>", "instead, memory under load with 100,000 Consumers", Number)
   .option("--commands", "instead, the time of each command and management endpoint, with few records and with many")
@@ -44,8 +44,8 @@ for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exi
 pin(process.pid, CORES.other);
 const setup = { contenders: contenders.filter(Boolean), mongo: await new MongoServer().start() };
 const tables = {};
-if (options.tail) tables.tail = await tail(setup, options.tail, options.runs);
-else if (options.shapes) tables.shapes = await shapes(setup, options.seconds);
+if (options.tail) tables.tail = await tail(setup, options.tail, options.runs ?? 5);
+else if (options.shapes) tables.shapes = await shapes(setup);
 else if (options.commands) tables.commands = await commands(setup);
 else if (options.memory) tables.memory = await memory(setup, options.memory);
 else Object.assign(tables, { speed: await speed(setup, plan), exactness: await exactness(setup) });

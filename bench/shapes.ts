@@ -33,7 +33,6 @@ export function shapes() {
   const [good, bad, odd] = [signed(large), signed(large, "other"), signed(exponent)];
   const claims = Buffer.from(`[${filled("[1],", 2900)}1]`).toString("base64url");
   return {
-    plain: get(BANKS),
     "a new junk token each time": get(BANKS, (at) => ({ directlogin: `token=junk${at}` })),
     "32 KB of credential": get(BANKS, () => ({ directlogin: filled("a,", 32_000) })),
     "a login header of commas": post("/my/logins/direct", "", () => ({ directlogin: filled(",", 32_000) })),
@@ -67,23 +66,31 @@ export function shapes() {
 
 export const SHAPES_WORKLOAD = { settings: { user_consumer_limit_anonymous_access: PLENTY }, requests: () => [] };
 
-export async function costOfShapes(entrant, seconds) {
+/** Each shape is measured once its addresses have used up their allowances, and between two runs of the plain call. */
+export async function costOfShapes(entrant) {
+  const cost = async (requests, warmUp) => {
+    await entrant.send(requests);
+    await entrant.measure("direct", (next) => withCallers(next, 64, warmUp));
+    return (await entrant.measure("direct", (next) => withCallers(next, 128, { seconds: 1.5 }))).cpu;
+  };
+  const plain = many(4, get(BANKS));
+  let before = await cost(plain, { seconds: 5 });
   const rows = [];
   for (const [at, [shape, make]] of Object.entries(shapes()).entries()) {
     process.stderr.write(`${shape}\n`);
     // Addresses of its own, so that no shape meets the allowance that another has used up.
-    const requests = many(shape.endsWith("each time") ? 50_000 : 4, make).map((each) => from(each, at));
-    await entrant.send(requests);
-    await entrant.measure("direct", (next) => withCallers(next, 64, { seconds: at === 0 ? 5 : 1 }));
-    const { cpu } = await entrant.measure("direct", (next) => withCallers(next, 128, { seconds }));
+    const requests = many(shape.endsWith("each time") ? 50_000 : 4, make).map((each) => from(each, at + 1));
+    const cpu = await cost(requests, { calls: 5000 });
+    const after = await cost(plain, { calls: 2000 });
     const failOpens = await entrant.running.failOpens();
     rows.push({
       shape,
       cpu_us: Math.round(cpu),
-      times_plain: Number((cpu / (rows[0]?.cpu_us ?? cpu)).toFixed(1)),
+      times_plain: Number(((2 * cpu) / (before + after)).toFixed(1)),
       checks:
         failOpens + entrant.totals.errors === 0 ? "ok" : `${failOpens} fail-opens, ${entrant.totals.errors} errors`,
     });
+    before = after;
   }
   return rows;
 }
