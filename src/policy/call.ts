@@ -27,10 +27,12 @@ export interface Findings {
   costLookUp: boolean;
   /** A refusal that shadow mode did not carry out. */
   shadowTrip: Refused | undefined;
+  /** What the quota said, which the verdict lacks when it describes a self-service scope. */
+  quota: Verdict | undefined;
 }
 
 export function noFindings(): Findings {
-  return { caller: undefined, costLookUp: false, shadowTrip: undefined };
+  return { caller: undefined, costLookUp: false, shadowTrip: undefined, quota: undefined };
 }
 
 export const LOGINS = ["direct_login", "siwe", "verify_credentials"] as const;

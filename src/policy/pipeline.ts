@@ -75,6 +75,7 @@ export class Pipeline {
 
     const quota = this.quota.appliesTo(call) ? await this.quota.check(call) : undefined;
     if (quota?.kind === "refused") return this.refuse(call, quota);
+    call.findings.quota = quota;
 
     if (call.channel !== undefined && this.rules.selfService.enabled) await this.channels.follow(call, call.channel);
     // The headers describe a self-service scope if there is one, else the quota or the group, else the login.

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import pLimit from "p-limit";
 import { iso } from "../base/instant.js";
-import { causeOf } from "../base/outage.js";
 import { forEachInSlices } from "../base/slices.js";
 import { type Limits, PERIODS } from "../policy/periods.js";
 import type { OverrideStore } from "../stores/overrides/override-store.js";
@@ -18,7 +17,7 @@ import type { Audit, Author, WriteOptions } from "../telemetry/audit.js";
 import type { ActiveConfig } from "./active-config.js";
 import { type Consumers, type ForceOptions, notesOn } from "./consumers.js";
 import { type Effect, notEnforced, untilText } from "./effects.js";
-import { type Counts, countsOf, partlyWritten } from "./record-editor.js";
+import { type Counts, countsOf, partlyWritten, throwUnchanged } from "./record-editor.js";
 import { conflict, invalid, notFound } from "./service-error.js";
 
 export const MAX_OVERRIDES = 10_000;
@@ -141,7 +140,7 @@ export class Overrides {
   async planImport(imported: readonly StoredOverride[]): Promise<OverridesImport> {
     const now = Date.now();
     const live = imported.filter(({ until }) => until > now);
-    if (live.length > 0) await this.refresh();
+    if (live.length > 0) await this.store.refresh().catch(throwUnchanged("overrides"));
     const changes = live.flatMap((given, at): OverrideChange[] => {
       const before = this.store.view.get(given.id);
       // Of those with no time of their own, the later in the file wins.
@@ -164,7 +163,7 @@ export class Overrides {
   ): Promise<OverridesChange> {
     const { consumers } = this;
     return this.lock(async () => {
-      await this.refresh();
+      await this.store.refresh().catch(throwUnchanged("overrides"));
       const consumer = await consumers.findKnown(idOrName, options);
       const consumerId = consumer.id;
       const had = this.list(consumerId);
@@ -189,13 +188,6 @@ export class Overrides {
         notes: [...notes, ...about, ...(added ? this.notes() : [])],
         dryRun: options.dryRun,
       };
-    });
-  }
-
-  /** The driver's errors do not say what it is that is down. */
-  private refresh(): Promise<void> {
-    return this.store.refresh().catch((error: unknown) => {
-      throw new Error(`nothing was changed, since the overrides cannot be read from MongoDB: ${causeOf(error)}`);
     });
   }
 

@@ -51,7 +51,7 @@ export class RecordEditor {
       );
     }
     return this.lock(async () => {
-      await records.store.refresh();
+      await records.store.refresh().catch(throwUnchanged("records"));
       const view = records.loadedView();
       const { changes, unchanged = 0, notes = [] } = await plan(view);
       const shown = changes.slice(0, MAX_SHOWN).flatMap(({ before, after }) => after ?? before ?? []);
@@ -122,6 +122,13 @@ export function countsOf(changes: readonly { before?: unknown; after?: unknown }
   const added = changes.filter(({ before }) => before === undefined).length;
   const removed = changes.filter(({ after }) => after === undefined).length;
   return { added, removed, updated: changes.length - added - removed, unchanged };
+}
+
+/** The driver's errors do not say what it is that is down. */
+export function throwUnchanged(what: "records" | "overrides"): (error: unknown) => never {
+  return (error) => {
+    throw new Error(`nothing was changed, since the ${what} cannot be read from MongoDB: ${causeOf(error)}`);
+  };
 }
 
 export function partlyWritten(error: unknown): ServiceError {

@@ -62,6 +62,11 @@ describe("warnings", () => {
     expect(await see(served(), { call })).toEqual(["payments hour 100"]);
   });
 
+  test("a call whose headers describe a self-service scope is warned of too", async () => {
+    const call = callBy("a", { scope: "signup" }, { quota: served(usageOf(DAY, 8, 10)) });
+    expect(await fleet()({ ...served(), limiter: "self_service" }, { call })).toEqual(["quota day 80"]);
+  });
+
   test("a warning has the name that another replica's look-up gave", async () => {
     const [stores, byId, logged] = [new EmbeddedMarks(Date.now), new EmbeddedNames(), []];
     await new ConsumerNames(stores, byId).note("Budget App", "a");

@@ -1,7 +1,8 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { readUntil } from "../../base/instant.js";
-import { mapInSlices } from "../../base/slices.js";
+import { inSlices } from "../../base/slices.js";
 import type { Override, OverridesChangedSchema } from "../../gen/obp/limiter/v1/operator_pb.js";
+import type { ConsumerSearch } from "../../replica/consumer-search.js";
 import type { Consumers } from "../../replica/consumers.js";
 import type { OverrideDates, Overrides, OverridesChange } from "../../replica/overrides.js";
 import type { StoredOverride } from "../../stores/overrides/stored-override.js";
@@ -12,20 +13,27 @@ import { durationIn, effectMessage, instantIn, overrideMessage, someLimitsIn } f
 export function overridesApi(
   overrides: Overrides,
   consumers: Consumers,
+  search: ConsumerSearch,
 ): Api<"listOverrides" | "setLimits" | "suspendConsumer" | "restoreLimits"> {
-  const named = (override: StoredOverride): Override =>
-    overrideMessage(override, consumers.nameOf(override.consumerId));
-  const answer = (change: OverridesChange): MessageInitShape<typeof OverridesChangedSchema> => ({
+  const named = async (some: readonly StoredOverride[]): Promise<Override[]> => {
+    const messages: Override[] = [];
+    for await (const slice of inSlices(some)) {
+      const names = await search.namesOf(slice.map(({ consumerId }) => consumerId));
+      messages.push(...slice.map((override) => overrideMessage(override, names.get(override.consumerId))));
+    }
+    return messages;
+  };
+  const answer = async (change: OverridesChange): Promise<MessageInitShape<typeof OverridesChangedSchema>> => ({
     ...change,
-    added: change.added.map(named),
-    removed: change.removed.map(named),
+    added: await named(change.added),
+    removed: await named(change.removed),
     effect: effectMessage(change.effect),
   });
 
   return {
     async listOverrides({ consumer }) {
       const consumerId = consumer === undefined ? undefined : (await consumers.findKnown(consumer)).id;
-      return { overrides: await mapInSlices(overrides.list(consumerId), named), notes: overrides.notes() };
+      return { overrides: await named(overrides.list(consumerId)), notes: overrides.notes() };
     },
 
     async setLimits(request, context) {

@@ -22,7 +22,7 @@ export function operatorService(replica: Replica, check: ListenAddress): Service
     ...recordsApi(records, overrides, consumers),
     ...limitsApi(consumers, records, overrides, config),
     ...counterImportApi(counterImport),
-    ...overridesApi(overrides, consumers),
+    ...overridesApi(overrides, consumers, replica.consumerSearch),
     ...penaltiesApi(penalties),
     ...consumersApi(replica.consumerSearch),
     ...trafficApi(traffic, replica.consumerSearch, penalties),

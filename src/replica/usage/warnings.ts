@@ -44,7 +44,7 @@ export class Warnings {
     this.lowest = Math.min(...thresholds);
   }
 
-  observe({ findings: { caller, shadowTrip } }: Call, verdict: Verdict): void {
+  observe({ findings: { caller, shadowTrip, quota } }: Call, verdict: Verdict): void {
     if (caller?.kind !== "consumer") return;
     const { consumerId } = caller;
     const trip = verdict.kind === "refused" ? verdict : shadowTrip;
@@ -53,8 +53,9 @@ export class Warnings {
       this.reached(consumerId, trip.limiter === "group" ? trip.group : undefined, trip.shown, 100);
     }
     if (verdict.kind === "refused") return;
-    if (isConsumers(verdict) && verdict.usages !== undefined) this.check(consumerId, undefined, verdict.usages);
-    if (verdict.groupUsages !== undefined) this.check(consumerId, verdict.group, verdict.groupUsages);
+    const counted = quota ?? verdict;
+    if (isConsumers(counted) && counted.usages !== undefined) this.check(consumerId, undefined, counted.usages);
+    if (counted.groupUsages !== undefined) this.check(consumerId, counted.group, counted.groupUsages);
   }
 
   private check(consumerId: string, group: string | undefined, usages: readonly Usage[]): void {
