@@ -125,7 +125,7 @@ static_resources:
                               check_settings:
                                 # OBP takes 65,536 characters, of up to 3 bytes each. The other fields get 1 KB.
                                 with_request_body: { max_request_bytes: 197632, allow_partial_message: true, pack_as_bytes: true }
-                        - match: { safe_regex: { regex: "/my/logins/siwe|/[^/]+/v[^/]+/users/verify-credentials" } }
+                        - match: { safe_regex: { regex: "(/my/logins/siwe|/[^/]+/v[^/]+/users/verify-credentials)([.;].*|/)?" } }
                           route: { cluster: obp, timeout: 0s }
 
                         - match: { prefix: /code.obp.grpc., grpc: {} }

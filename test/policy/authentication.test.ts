@@ -108,6 +108,7 @@ describe("the authentication limiter", () => {
     expect((await verify({ username, provider: "http%3A%2F%2Fbank" })).message).toBe(TRIPPED);
     const escaped = `/obp/v6.0.0/${"users/verify-credentials".replace(/[^/]/g, (letter) => `%${letter.charCodeAt(0).toString(16)}`)}`;
     expect((await verify({ username, provider: "http://bank" }, escaped)).message).toBe(TRIPPED);
+    expect((await verify({ username, provider: "http://bank" }, `${VERIFY}.json`)).message).toBe(TRIPPED);
     expect((await verify({ username, provider: "other" })).status).toBe(401);
 
     const victim = { username: randomUUID(), provider: "p" };

@@ -67,6 +67,28 @@ describe("the four limiters", () => {
     expect((await replica.call("/api/v7.0.0/management/ip-penalties")).status).toBe(200);
   });
 
+  test.each([
+    ["POST", "/my/logins/direct.json"],
+    ["POST", "/obp/v6.0.0/my/logins/%64irect.XML;jsessionid=1"],
+    ["post", "/my/logins/direct"],
+  ])("%s %s, which v6 serves as a login, counts as one", async (method, path) => {
+    const replica = new InMemoryReplica();
+    const headers = { directlogin: "username=u,password=p" };
+    const answers = await times(7, () => replica.call(path, { method, headers }));
+    expect(answers.at(-1).message).toMatch(/^OBP-10061/);
+  });
+
+  test.each([[[]], [[{ path: "/**", group: "all" }]]])(
+    "a suffix escapes no scope, and neither earns nor costs an exemption, with the routes %j",
+    async (routes) => {
+      const replica = new InMemoryReplica({ routes, settings: { user_consumer_limit_anonymous_access: 0 } });
+      await replica.call(`${SIGN_UP}.json`, { method: "POST" });
+      expect(await replica.count("self_service:signup:address:192.0.2.1", "hour")).toBe(1);
+      const paths = ["root.json", "resource-docs/v6.0.0/openapi.yaml", "api/glossary/a.b"];
+      expect(statuses(await times(3, (at) => replica.call(`/obp/v6.0.0/${paths[at]}`)))).toEqual([429, 200, 200]);
+    },
+  );
+
   test("refused verify-credentials calls make no counter for their accounts", async () => {
     const replica = new InMemoryReplica({ settings: { user_consumer_limit_anonymous_access: 10 } });
     const take = vi.spyOn(replica.counters, "take");
@@ -235,10 +257,15 @@ describe("groups and costs", () => {
     expect((await replica.call(BANKS, { method: "OPTIONS" })).header).toEqual({});
   });
 
-  test.each([`${PAY}/`, `${PAY};x`, PAY.replace("pay", "%70ay"), PAY.replace("/b/", "//b/")])(
+  test.each([`${PAY}/`, `${PAY};x`, `${PAY}.json`, PAY.replace("pay", "%70ay"), PAY.replace("/b/", "//b/")])(
     "%s does not escape its group",
     async (path) => {
       expect((await start({ per_minute: 0 }).call(path, { method: "POST", ...acme })).status).toBe(429);
+      const withCatchAll = new InMemoryReplica({
+        routes: [...routes, { path: "/**", group: "all" }],
+        settings: { "groups.payments.per_minute": 0 },
+      });
+      expect((await withCatchAll.call(path, { method: "POST", ...acme })).status).toBe(429);
     },
   );
 

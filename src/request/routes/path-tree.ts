@@ -53,6 +53,11 @@ export class PathTree<T extends Pattern> {
     const place = search(this.root, method, segments, 0);
     return place === NONE ? undefined : this.patterns[place];
   }
+
+  /** Where in the list the first match is. With no match, it is past the end. */
+  placeOf(method: string, segments: readonly string[]): number {
+    return search(this.root, method, segments, 0);
+  }
 }
 
 const NONE = 2 ** 30 - 1;

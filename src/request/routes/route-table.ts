@@ -2,7 +2,7 @@ import { parseRange } from "../../base/address-ranges.js";
 import type { Route } from "../../policy/call.js";
 import { meetsQuota } from "../../policy/call.js";
 import { PathTree, type Pattern, segmentsOf, variablesOf } from "./path-tree.js";
-import { isPlain, percentDecode, servedSegments, tidiedReadings, withoutQuery } from "./spellings.js";
+import { isPlain, percentDecode, servedSegments, tidiedReadings, withoutQuery, withoutSuffix } from "./spellings.js";
 
 export interface TableRoute extends Route, Pattern {
   /** The file and line that it comes from. */
@@ -27,6 +27,16 @@ export function isUsers(route: TableRoute): boolean {
   return !route.managesPenalties && !route.source.startsWith(`${BUILTIN}:`);
 }
 
+/** One way in which a server might read a request. */
+interface Reading {
+  readonly method: string;
+  readonly segments: readonly string[];
+  readonly route: TableRoute | undefined;
+}
+
+/** Envoy lets such a method through over HTTP/2, and OBP v6 ignores its case. */
+const LOWER_CASE = /[a-z]/;
+
 const CONSUMER_CALL: Match = { route: {}, channel: undefined };
 
 /** Giving a route a group or a cost takes nothing away that a built-in route gives it. */
@@ -47,7 +57,7 @@ export class RouteTable {
 
   match(method: string, target: string): Match {
     const path = withoutQuery(target);
-    if (!isPlain(path)) return this.matchOdd(method, path);
+    if (!isPlain(path) || LOWER_CASE.test(method)) return this.matchOdd(method, path);
     const segments = segmentsOf(path);
     return matchOf(this.find(method, segments), segments);
   }
@@ -66,24 +76,37 @@ export class RouteTable {
 
   /** An odd spelling never escapes a scope, a group or a cost, and never earns an exemption. */
   private matchOdd(method: string, path: string): Match {
-    const readings = [servedSegments(path), ...tidiedReadings(path), segmentsOf(path)].map((segments) => ({
-      segments,
-      route: this.find(method, segments),
-    }));
-    const [served] = readings;
-    if (served?.route?.managesPenalties && isPlainUpToRange(path)) return matchOf(served.route, served.segments);
-    const priced = readings.find(({ route }) => route && keepsBuiltIn(route));
-    const chosen = readings.find(({ route }) => route?.scope || route?.login) ?? (served?.route ? served : priced);
+    const served = this.read(method, servedSegments(path));
+    if (served.route?.managesPenalties && isPlainUpToRange(path)) return matchOf(served.route, served.segments);
+    const tidied = tidiedReadings(path).map((segments) => this.read(method.toUpperCase(), segments));
+    const suffixless = tidied.slice(0, 1).flatMap((reading) => this.readWithoutSuffix(reading) ?? []);
+    const readings = [served, ...tidied, ...suffixless, this.read(method, segmentsOf(path))];
+    // The earliest in the table, or a catch-all group would take the call from a narrower one.
+    const place = ({ method, segments }: Reading): number => this.tree.placeOf(method, segments);
+    const [priced] = readings.filter(({ route }) => route && keepsBuiltIn(route)).sort((a, b) => place(a) - place(b));
+    const chosen = readings.find(({ route }) => route?.scope || route?.login) ?? (served.route ? served : priced);
     if (chosen?.route === undefined) return CONSUMER_CALL;
     const { group, cost } = priced?.route ?? {};
     const { route, segments } = chosen;
     const undisputed = readings.every((reading) => reading.route === route);
-    const doubtful = chosen !== readings[0];
+    const doubtful = chosen !== served;
     // A path that OBP will not route to a channel must not mark or unmark one.
     return matchOf(
       undisputed ? route : { ...route, exempt: false, managesPenalties: false, doubtful, group, cost },
       doubtful ? [] : segments,
     );
+  }
+
+  private read(method: string, segments: readonly string[]): Reading {
+    return { method, segments, route: this.find(method, segments) };
+  }
+
+  /** Undefined unless it meets other limits. A route that names the suffix, as in openapi.yaml, keeps its calls. */
+  private readWithoutSuffix({ method, segments, route }: Reading): Reading | undefined {
+    const shorter = withoutSuffix(segments);
+    if (shorter === undefined || route?.path.endsWith(`/${segments.at(-1)}`)) return undefined;
+    const reading = this.read(method, shorter);
+    return reading.route && describeRoute(reading.route) !== describeRoute(route ?? {}) ? reading : undefined;
   }
 }
 

@@ -10,7 +10,7 @@ const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) =>
   "0123456789abcdef".indexOf(String.fromCharCode(byte).toLowerCase()),
 );
 
-const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]/;
+const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]|\.\w+$/;
 
 export function withoutQuery(target: string): string {
   const query = target.indexOf("?");
@@ -54,6 +54,12 @@ export function tidiedReadings(path: string): string[][] {
   const [beforeFragment = ""] = path.split("#", 1);
   const pieces = beforeFragment.split(/[/\\]/).map((piece) => percentDecode(piece));
   return [tidied(pieces), tidied(pieces.join("/").split(/[/\\]/))];
+}
+
+/** As OBP v6 reads it, whose router takes a file's suffix off the last segment. Undefined if there is none. */
+export function withoutSuffix(segments: readonly string[]): string[] | undefined {
+  const [, name] = /^([^.]+)\.\w+$/.exec(segments.at(-1) ?? "") ?? [];
+  return name === undefined ? undefined : segments.with(-1, name);
 }
 
 function tidied(pieces: readonly string[]): string[] {
