@@ -17,6 +17,10 @@ export interface IdentityRules {
 /** Full for an hour, once an address has had a call served as unknown that should have been refused. */
 const SUSPECT: Quota = quotaOf("served", { hour: 1 });
 const WAIT_A_SECOND: Quota = quotaOf("served", { second: 1 });
+const NEVER: Quota = quotaOf("served", { second: 0 });
+
+/** The status of a look-up that OBP's server found too long to read. The call itself may be just short enough. */
+export const TOO_LONG = 431;
 
 /** Works out who is calling, without letting one address turn the limiter into a flood of look-ups at OBP. */
 export class Identification {
@@ -75,13 +79,16 @@ export class Identification {
   }
 
   private async chargeWasted(call: Call): Promise<void> {
-    if (!call.client?.exempt) await this.stores.take(addressSubject("wasted", call), this.wasted);
+    await this.stores.take(addressSubject("wasted", call), this.wasted);
   }
 
   private cached({ credential, client }: Call): Identity | undefined {
     if (credential === undefined) return ANONYMOUS;
     const identity = this.identities.known(credential, client?.address);
-    if (identity?.kind !== "failed" || credential.fallback === undefined) return identity;
+    if (identity?.kind !== "failed") return identity;
+    // `find` refuses it.
+    if (identity.status === TOO_LONG) return undefined;
+    if (credential.fallback === undefined) return identity;
     const holder = this.identities.known(credential.fallback, client?.address);
     return holder?.kind === "failed" ? identity : holder;
   }
@@ -107,15 +114,23 @@ export class Identification {
         }
       },
     });
-    if (identity.kind !== "unknown" || client?.exempt) return identity;
+    if (identity.kind === "failed" && identity.status === TOO_LONG) {
+      const refusal = await this.ifFull(call, "wasted", NEVER);
+      return refusal
+        ? { ...refusal, message: "The credential is too long to look up.", obpAnswer: identity }
+        : identity;
+    }
+    if (identity.kind !== "unknown") return identity;
     const refusal = await this.refuseUnknown(call, identity);
     if (refusal === undefined) return identity;
     findings.caller = identity;
     return refusal;
   }
 
-  /** A slow look-up must be no way in, so an address that makes them slow, or has abused them, is not served blind. */
+  /** An address that makes look-ups slow, or has abused them, is not served as unknown. That would bypass the quota. */
   private async refuseUnknown(call: Call, { queued }: Unknown): Promise<Refused | undefined> {
+    // A portal's users all share its refusals, so only one that has filled the queue with waste gets any.
+    if (call.client?.exempt) return queued ? this.ifFull(call, "wasted", this.wastedWhileSlow) : undefined;
     const [suspect, wasteful] = await Promise.all([
       this.ifFull(call, "suspect", SUSPECT),
       this.ifFull(call, "wasted", this.wastedWhileSlow),

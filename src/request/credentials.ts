@@ -1,8 +1,10 @@
 import { hash } from "node:crypto";
+import { stringField } from "../base/json.js";
 import type { Client } from "../policy/call.js";
 import type { Credential } from "../policy/identity.js";
 import { type Certificates, SIGNING_HEADER, voidSignature } from "./certificates.js";
 import type { HeaderEdits, HttpRequest } from "./http-request.js";
+import { claimsIn } from "./jwt-claims.js";
 
 /** Spelt as every build of OBP accepts them. */
 const CREDENTIAL_HEADERS = [
@@ -43,9 +45,10 @@ export interface Presented {
 const NOTHING: Presented = { headers: new Map(), credential: undefined, edits: undefined };
 
 /** How clients write each header. One valid credential has only a few such spellings. */
-const TOKEN = String.raw`[\w.~+/-]+=*`;
+const TOKEN = String.raw`[\w.-]+={0,2}`;
 const USUAL_SPELLINGS = [
-  `Authorization:Bearer ${TOKEN}`,
+  // OBP takes the word out wherever it stands.
+  `Authorization:Bearer (?!.*Bearer)${TOKEN}`,
   `(Authorization:DirectLogin |DirectLogin:|SIWE:)token=("${TOKEN}"|${TOKEN})`,
   `Consent-(JWT|Id):${TOKEN}(\nConsumer-Key:${TOKEN})?`,
 ].map((spelling) => new RegExp(`^${spelling}$`));
@@ -56,6 +59,12 @@ export function isRespelt({ headers }: Credential): boolean {
     at % 2 === 0 && !/CERT/i.test(name) ? `${name}:${headers[at + 1]}` : [],
   );
   return lines.length > 0 && !USUAL_SPELLINGS.some((spelling) => spelling.test(lines.join("\n")));
+}
+
+/** The consent that OBP finds, whatever else its JWT holds. JWTs that cannot be read all give the same. */
+export function consentIdOf({ headers: [name, value = ""] }: Credential): string | undefined {
+  if (!name?.startsWith("Consent-")) return undefined;
+  return value.includes(".") ? (stringField(claimsIn(value)[0], "jti") ?? "") : value;
 }
 
 export function hasOversizedCredential({ headers }: HttpRequest): boolean {
@@ -110,6 +119,9 @@ export function readCredential(
   const byCertificate = proof.proven.length === 0 ? undefined : credentialOf(only(headers, proof.proven), address);
   if (byCertificateAlone) return { headers, credential: byCertificate, edits };
   const asked = hasConsent(headers) || proof.unproven.length === 0 ? headers : without(headers, proof.unproven);
+  // An OBP that takes no gateway's tokens would answer for the certificate, and any TPP could pass for a gateway.
+  if (byCertificate !== undefined && isFromGateway(asked))
+    return { headers, credential: credentialOf(without(asked, proof.proven), address, byCertificate), edits };
   const fallback = asked.size > proof.proven.length ? byCertificate : undefined;
   return { headers, credential: credentialOf(asked, address, fallback), edits };
 }
@@ -123,7 +135,7 @@ function outranked(headers: CredentialHeaders): string[] {
   const names = [
     ...(hasConsent(headers) ? OUTRANKED_BY_CONSENT : []),
     ...(headers.has("consent-jwt") ? ["consent-id"] : []),
-    ...(headers.has("dauth") ? ["siwe"] : []),
+    ...(headers.has("dauth") || headers.get("authorization")?.includes("GatewayLogin") ? ["siwe"] : []),
     // Only some builds put OAuth 1 first, and it cannot be looked up, so here it is the one that goes.
     ...(isOAuth1(headers) && !hasConsent(headers) && TOKEN_HEADERS.some((name) => headers.has(name))
       ? ["authorization"]

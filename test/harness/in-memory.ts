@@ -35,7 +35,7 @@ export class InMemoryReplica {
   /** The credential headers of each look-up, as one text. */
   lookUps = [];
   lookUpMs = 0;
-  /** Lets a test answer a look-up in OBP's place, with a status and a message. */
+  /** Lets a test answer a look-up in OBP's place, with a status, a message and a Consumer's id. */
   answerWith = () => undefined;
   mostAtOnce = 0;
 
@@ -168,8 +168,8 @@ export class InMemoryReplica {
     this.mostAtOnce = Math.max(this.mostAtOnce, this.atOnce);
     if (this.lookUpMs > 0) await new Promise((resolve) => setTimeout(resolve, this.lookUpMs));
     this.atOnce--;
-    const [status, message] = this.answerWith(credential) ?? [];
-    if (status !== undefined) return reply(status, { message });
+    const [status, message, consumer_id] = this.answerWith(credential) ?? [];
+    if (status !== undefined) return reply(status, { message, consumer_id });
     const [, token = "junk"] = /(?:token=|DAuth )([\w-]+)/.exec(credential) ?? [];
     return token.startsWith("junk")
       ? reply(401, { message: "OBP-20001: Not logged in." })

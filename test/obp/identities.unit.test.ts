@@ -62,6 +62,22 @@ describe("when look-ups are slow", () => {
     expect(replica.failOpens).toEqual([]);
   });
 
+  test.each([
+    ["junk", 429],
+    ["portal", 200],
+  ])(
+    "an exempt address that fills the queue with %s tokens gets %i for a call that cannot be looked up",
+    async (kind, status) => {
+      const replica = withSuspended({ generation: V6, settings: { exempt_addresses: ["192.0.2.1"] } });
+      await replica.probe();
+      replica.lookUpMs = 20;
+      const jam = atOnce(400, (at) => replica.call(BANKS, { headers: tokenOf(`${kind}${at}`) }));
+      const last = replica.call(BANKS, { headers: tokenOf("suspended") });
+      await replica.during(Promise.all([jam, last]));
+      expect((await last).status).toBe(status);
+    },
+  );
+
   test("junk gateway tokens that arrive together are bounded like those that arrive in turn", async () => {
     const replica = new InMemoryReplica();
     replica.lookUpMs = 20;
@@ -89,6 +105,58 @@ test("new tokens in their usual spelling are never wasted, and respellings of a 
   const padded = (at) => ({ headers: { ...tokenOf("portal"), "consumer-key": `${at}` } });
   expect(tally(statuses(await times(20, (at) => replica.call(BANKS, padded(at)))))).toEqual({ 200: 5, 429: 15 });
 });
+
+const consentJwt = (claims, signature = "s") =>
+  `e30.${Buffer.from(JSON.stringify(claims)).toString("base64url")}.${signature}`;
+
+describe("one valid credential causes only so many look-ups, when it comes with", () => {
+  const start = () => {
+    const settings = { "identity.wasted_per_minute": 5, "trust.certificate.peers": ["192.0.2.1"] };
+    const replica = new InMemoryReplica({ settings: { ...settings, "auth.rate_limit.enabled": false } });
+    // As an OBP does that has gateways switched off: it passes over their tokens, to whatever else is there.
+    replica.answerWith = (credential) =>
+      /Bearer|Consent|SIWE|CERT/.test(credential) ? [200, undefined, "acme"] : undefined;
+    return replica;
+  };
+
+  test.each([
+    ["the word Bearer inside it", (at) => ({ authorization: `Bearer a.b.${"Bearer".repeat(at)}c` })],
+    ["padding that base64 ignores", (at) => ({ authorization: `Bearer a.b.c${"=".repeat(at)}` })],
+    ["characters that base64 ignores", (at) => ({ authorization: `Bearer a.b.${"~".repeat(at)}c` })],
+    ["another signature on its consent", (at) => ({ "consent-jwt": consentJwt({ jti: "one" }, at) })],
+    ["claims that only OBP can read", (at) => ({ "consent-jwt": `e30.${at}.s` })],
+    ["junk certificates beside its consent", (at) => ({ "consent-id": "one", "tpp-signature-certificate": `${at}` })],
+    ["junk DAuth tokens beside its certificate", (at) => ({ dauth: `junk${at}`, "psd2-cert": "tpp" })],
+    ["junk Gateway Login tokens beside it", (at) => ({ authorization: `GatewayLogin ${at}`, siwe: "token=acme" })],
+  ])("%s", async (_, headersFor) => {
+    const replica = start();
+    await times(30, (at) => replica.call(BANKS, { headers: headersFor(at) }));
+    expect(replica.lookUps.length).toBeLessThan(10);
+  });
+
+  test("but new consents are not wasted, nor a gateway's tokens over mutual TLS", async () => {
+    const replica = start();
+    const consents = await times(20, (at) =>
+      replica.call(BANKS, { headers: { "consent-jwt": consentJwt({ jti: `${at}` }) } }),
+    );
+    const minted = await times(20, (at) =>
+      replica.call(BANKS, { headers: { dauth: `bank.${at}`, "psd2-cert": "gateway" } }),
+    );
+    expect(tally([...consents, ...minted].map(({ log }) => log.consumer))).toEqual({ acme: 20, bank: 20 });
+  });
+});
+
+test.each([431, 413, 400])(
+  "a credential padded until OBP's server answers its look-up with a bare %i is refused",
+  async (status) => {
+    const replica = withSuspended({ settings: { exempt_addresses: ["192.0.2.9"] } });
+    replica.answerWith = () => [status];
+    const headers = tokenOf("suspended", `padding=${"x".repeat(8000)},`);
+    const answers = await times(3, (at) => replica.call(BANKS, { headers, from: `192.0.2.${7 + at}` }));
+    expect(statuses(answers)).toEqual([431, 431, 431]);
+    expect([replica.lookUps.length, replica.failOpens, replica.outage.error]).toEqual([1, [], undefined]);
+  },
+);
 
 describe("OBP's own failure", () => {
   const call = (replica, token = "suspended") => replica.during(replica.call(BANKS, { headers: tokenOf(token) }));

@@ -1,6 +1,7 @@
 import { parseJson, stringField } from "../../base/json.js";
 import type { Outage } from "../../base/outage.js";
 import { causeOf } from "../../base/outage.js";
+import { TOO_LONG } from "../../policy/identification.js";
 import type { Identity } from "../../policy/identity.js";
 import { UNNAMED } from "../../policy/identity.js";
 import type { Generation, ObpGeneration } from "../generations.js";
@@ -17,6 +18,9 @@ const NO_SUCH_PATH = "OBP-10404";
 /** A rejection that names its cause. OBP-50xxx is an error inside OBP, and a failed query has no code at all. */
 const NAMES_CAUSE = /^OBP-(?!50)\d{5}/;
 const CONTROL_VALID_MS = 1000;
+/** What Tomcat, older Jetty and other servers answer to long headers. None has a limit as low as this length. */
+const LONG_HEADERS = { statuses: [400, 413, 431], minLength: 4000 };
+const TOO_LONG_BODY = JSON.stringify({ code: TOO_LONG, message: "The credential headers are too long for OBP." });
 
 export type Answer = Extract<Identity, { kind: "consumer" | "unnamed" | "failed" }>;
 
@@ -97,6 +101,7 @@ export class IdentityEndpoint {
       generation = await this.generation.get();
       response = await send(generation);
     }
+    if (wasTooLong(headers, response)) return { kind: "failed", status: TOO_LONG, body: TOO_LONG_BODY };
     return this.understand(response, generation) ?? this.rejection(response, generation);
   }
 
@@ -123,6 +128,12 @@ export class IdentityEndpoint {
       return { kind: "failed", status, body: body.toString() };
     throw new Error(`GET ${this.obp.apiPath(generation.identityPath)} answered ${status}`);
   }
+}
+
+/** Such an answer comes from the server that OBP runs in, so it has no message of OBP's. */
+function wasTooLong(headers: readonly string[], { status, body }: ObpResponse): boolean {
+  const { statuses, minLength } = LONG_HEADERS;
+  return statuses.includes(status) && headers.join("").length >= minLength && !messageIn(body)?.startsWith("OBP-");
 }
 
 function messageIn(body: Buffer): string | undefined {

@@ -1,10 +1,12 @@
+import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
 import { withDeadline } from "../../base/deadline.js";
 import { FairQueue } from "../../base/fair-queue.js";
 import type { Credential, Identities, Identity, IdentityQuery, Unknown } from "../../policy/identity.js";
 import { UNNAMED } from "../../policy/identity.js";
 import type { Refused } from "../../policy/verdict.js";
-import { isRespelt } from "../../request/credentials.js";
+import { consentIdOf, isRespelt } from "../../request/credentials.js";
 import { V7 } from "../generations.js";
 import { IdentityCache } from "./identity-cache.js";
 import type { IdentityEndpoint } from "./identity-endpoint.js";
@@ -25,6 +27,7 @@ const RENEWAL_WAIT_MS = 5000;
 const LATE_START_MS = 10_000;
 /** A rejection of an accepted credential is believed when OBP repeats it after this long. */
 const CONFIRM_AFTER_MS = 2000;
+const MAX_CONSENTS = 20_000;
 
 /** A look-up in progress. It is single-flight: calls that bring the same credential meanwhile share it. */
 interface Flight {
@@ -51,6 +54,8 @@ export class KnownIdentities implements Identities {
   private readonly flights = new Map<string, RunningFlight>();
   private readonly flightsBySender = new Map<string, number>();
   private readonly queue = new FairQueue(() => this.maxLookUps());
+  /** The key of the credential in which each consent was first accepted, by a hash of the consent's id. */
+  private readonly consents = new LRUCache<string, string>({ max: MAX_CONSENTS });
 
   constructor(
     private readonly endpoint: IdentityEndpoint,
@@ -158,14 +163,25 @@ export class KnownIdentities implements Identities {
     const isRenewal = cache.wasAccepted(credential);
     const said = await this.endpoint.lookUp(credential.headers, query.address);
     const answer = said?.kind === "failed" && !(await this.believesRejection(credential)) ? undefined : said;
+    const isNewlyAccepted = !isRenewal && answer !== undefined && answer.kind !== "failed";
     await Promise.all([
       // Only a credential that has stayed in use is worth an hour of Redis's memory. A gateway mints one for each call.
       answer && cache.store(credential, answer, isRenewal ? "staleUntil" : "freshUntil"),
       // Never a failure: one bad token must not make all of its client's tokens anonymous.
       client && answer?.kind === "consumer" && cache.store(client, answer, "staleUntil"),
-      query.lookedUp(answer, !isRenewal && isRespelt(credential)),
+      query.lookedUp(answer, isNewlyAccepted && (isRespelt(credential) || this.repeatsConsent(credential))),
     ]);
     return answer;
+  }
+
+  /** OBP may not check a consent's signature, so a respelling can look like any other consent. */
+  private repeatsConsent(credential: Credential): boolean {
+    const consentId = consentIdOf(credential);
+    if (consentId === undefined) return false;
+    const consent = hash("sha256", consentId, "base64url");
+    const first = this.consents.get(consent) ?? credential.key;
+    this.consents.set(consent, first);
+    return first !== credential.key;
   }
 
   /** OBP can answer its own failure as it does a bad token, and that must not make a suspended Consumer anonymous. */
