@@ -41,7 +41,7 @@ export class Identification {
     this.wastedWhileSlow = limitedQuotaOf("attempts", { minute: limit > 0 ? Math.ceil(limit / 10) : limit });
   }
 
-  /** The caller, when that takes no waiting. */
+  /** The caller, if this replica has the answer in memory. */
   known(call: Call): Identity | undefined {
     call.findings.caller ??= this.cached(call);
     return call.findings.caller;
@@ -105,7 +105,7 @@ export class Identification {
       veto: () => this.veto(call),
       lookedUp: async (answer, respelt) => {
         const accepted = answer !== undefined && answer.kind !== "failed";
-        const isWasted = answer?.kind === "failed" || (accepted && respelt && !fromGateway);
+        const isWasted = answer?.kind === "failed" || respelt;
         findings.costLookUp = !isWasted;
         if (isWasted) await this.chargeWasted(call);
         if (accepted && fromGateway) {

@@ -46,8 +46,8 @@ export interface IdentityQuery {
   /** Asked just before a look-up would go to OBP. A refusal stops it. */
   veto(): Promise<Refused | undefined>;
   /**
-   * Told of the look-up that this call caused, even if the call has stopped waiting for it. `respelt`: the credential
-   * is not written as clients write it, and there is no end to such spellings.
+   * Told of the look-up that this call caused, even if the call has stopped waiting for it. `respelt`: OBP accepted
+   * a spelling that clients do not write, and there is no end to such spellings.
    */
   lookedUp(identity: Identity | undefined, respelt: boolean): Promise<void>;
 }

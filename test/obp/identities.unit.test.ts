@@ -134,6 +134,15 @@ describe("one valid credential causes only so many look-ups, when it comes with"
     expect(replica.lookUps.length).toBeLessThan(10);
   });
 
+  test("an expired JWT added, so that each spelling is soon forgotten", async () => {
+    const replica = start();
+    const call = (at) => replica.call(BANKS, { headers: respelt("acme", `${at} ${consentJwt({ exp: 1 })}`) });
+    await times(5, call);
+    await replica.pass(11_000);
+    await times(5, call);
+    expect(replica.lookUps).toHaveLength(5);
+  });
+
   test("but new consents are not wasted, nor a gateway's tokens over mutual TLS", async () => {
     const replica = start();
     const consents = await times(20, (at) =>

@@ -142,8 +142,9 @@ export class KnownIdentities implements Identities {
     if (this.now() >= flight.wantedUntil) return undefined;
     flight.hasBegun = true;
     // A credential that has named a Consumer keeps working, whatever else its address has sent.
-    const veto = cache.wasAccepted(credential) ? undefined : await query.veto();
-    if (veto !== undefined) return cache.stale(client) ?? veto;
+    // Respelt ones can still be vetoed, or an address could collect ever more of them to renew.
+    const veto = cache.wasAccepted(credential) && !this.isRespelt(credential) ? undefined : await query.veto();
+    if (veto !== undefined) return cache.stale(credential) ?? cache.stale(client) ?? veto;
     do {
       // The lock first: a replica stores its answer before it unlocks.
       const [locked, cached] = await Promise.all([cache.shared.lock(credential), cache.fromFleet(credential)]);
@@ -163,19 +164,21 @@ export class KnownIdentities implements Identities {
     const isRenewal = cache.wasAccepted(credential);
     const said = await this.endpoint.lookUp(credential.headers, query.address);
     const answer = said?.kind === "failed" && !(await this.believesRejection(credential)) ? undefined : said;
-    const isNewlyAccepted = !isRenewal && answer !== undefined && answer.kind !== "failed";
     await Promise.all([
       // Only a credential that has stayed in use is worth an hour of Redis's memory. A gateway mints one for each call.
       answer && cache.store(credential, answer, isRenewal ? "staleUntil" : "freshUntil"),
       // Never a failure: one bad token must not make all of its client's tokens anonymous.
       client && answer?.kind === "consumer" && cache.store(client, answer, "staleUntil"),
-      query.lookedUp(answer, isNewlyAccepted && (isRespelt(credential) || this.repeatsConsent(credential))),
+      query.lookedUp(answer, answer !== undefined && answer.kind !== "failed" && this.isRespelt(credential)),
     ]);
     return answer;
   }
 
-  /** OBP may not check a consent's signature, so a respelling can look like any other consent. */
-  private repeatsConsent(credential: Credential): boolean {
+  /** For a credential that OBP has accepted. A gateway mints its tokens, so none of them is a respelling. */
+  private isRespelt(credential: Credential): boolean {
+    if (credential.fromGateway) return false;
+    if (isRespelt(credential)) return true;
+    // OBP may not check a consent's signature, so a respelling can look like any other consent.
     const consentId = consentIdOf(credential);
     if (consentId === undefined) return false;
     const consent = hash("sha256", consentId, "base64url");
