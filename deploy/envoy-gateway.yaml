@@ -16,9 +16,14 @@ kind: ClientTrafficPolicy
 metadata: { name: obp }
 spec:
   targetRefs: [{ group: gateway.networking.k8s.io, kind: Gateway, name: obp }]
-  # OBP depends on the client's X-Request-ID and on the letter case of header names.
-  headers: { requestID: Preserve, withUnderscoresAction: Allow }
+  headers:
+    # OBP depends on the client's X-Request-ID.
+    requestID: Preserve
+    withUnderscoresAction: Allow
+    # Or a client's own would reach OBP while the limiter is down. Leave this out if you set trust.certificate.peers.
+    earlyRequestHeaders: { remove: [PSD2-CERT] }
   http1:
+    # OBP depends on the letter case of header names.
     preserveHeaderCase: true
     # Apache HttpClient 5.4 offers this upgrade by default, and Envoy would answer with a 403.
     ignoredUpgradeTypes: [{ type: Prefix, value: TLS/ }]

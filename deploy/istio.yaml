@@ -35,8 +35,11 @@ spec:
     # Istio would retry twice, and a payment must not repeat.
     - retries: { attempts: 0 }
       route: [{ destination: { host: obp-api, port: { number: 8080 } } }]
-      # OBP sends two, which Envoy would join into one that is invalid. Envoy then adds its own.
-      headers: { response: { remove: [date] } }
+      headers:
+        # Or a client's own would reach OBP while the limiter is down. Leave this out if you set trust.certificate.peers.
+        request: { remove: [psd2-cert] }
+        # OBP sends two, which Envoy would join into one that is invalid. Envoy then adds its own.
+        response: { remove: [date] }
 ---
 # Apache HttpClient 5.4 offers an upgrade to TLS by default, and Envoy would answer with a 403.
 apiVersion: networking.istio.io/v1alpha3
