@@ -83,12 +83,12 @@ groups:
           runbook: docs/alerts.md#obplimitermirrorstale
 
       - alert: ObpLimiterUnnamedCalls
-        expr: sum(rate(obp_limiter_unnamed_calls_total{cause="scope"}[15m])) > 0
+        expr: sum by (cause) (rate(obp_limiter_unnamed_calls_total[15m])) > 0
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: OBP will not name the Consumer of some valid calls
-          description: Their own limits do not apply, since they lack a Scope. Run `obp-limiter obp prepare`.
+          summary: OBP will not name the Consumer of some calls ({{ $labels.cause }})
+          description: Their own limits do not apply. If they lack the Scope, run `obp-limiter obp prepare`.
           runbook: docs/alerts.md#obplimiterunnamedcalls
 
       - alert: ObpLimiterUsageLost

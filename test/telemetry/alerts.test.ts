@@ -61,6 +61,8 @@ test("every alert fires in its time and no sooner, and a single fail-open wakes 
   });
   const blip = { obp_limiter_fail_opens_total: ONCE };
   tests.push(ruleTest("ObpLimiterFailingOpen", blip, { 23: false, 24: false, 25: false }));
+  const oauth1 = { 'obp_limiter_unnamed_calls_total{cause="oauth1"}': RISING };
+  tests.push(ruleTest("ObpLimiterUnnamedCalls", oauth1, { 25: false, 26: true }));
   const file = join(scratchFolder(), "tests.yaml");
   writeFileSync(file, stringify({ rule_files: [RULES_FILE], evaluation_interval: "1m", tests }));
   const { code, stdout, stderr } = await new Child(await findPromtool(), ["test", "rules", file]).finished();
