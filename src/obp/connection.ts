@@ -31,7 +31,7 @@ interface Parts {
   readonly log: Logger;
 }
 
-/** All that a replica asks OBP and its identity providers through. It runs until `stop`. */
+/** A replica's clients for OBP and its identity providers. They run until `stop`. */
 export function connectToObp(
   settings: Settings,
   { stores, names, metrics, log }: Parts,

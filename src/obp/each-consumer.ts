@@ -8,11 +8,11 @@ import { describeAnswer, SMALL_ANSWER, type SyncSession } from "./sync-session.j
 /** v6 stalls at about 20 calls, and has customers to serve meanwhile. */
 const AT_ONCE = 2;
 /** A stall lasts half a minute, and should not end a long run. */
-const PATIENT = { ...SMALL_ANSWER, timeoutMs: MINUTE.ms };
+const ANSWER_LIMITS = { ...SMALL_ANSWER, timeoutMs: MINUTE.ms };
 
 /** `role` is the one that OBP asks for. */
 export async function getJson(session: SyncSession, path: string, role: string): Promise<Mapping> {
-  const answer = await session.get(path, PATIENT);
+  const answer = await session.get(path, ANSWER_LIMITS);
   if (answer.status !== 200) throw refusal(session, `GET ${path}`, role, answer);
   return jsonOf(answer);
 }

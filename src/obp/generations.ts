@@ -1,4 +1,4 @@
-// All that differs between the generations of OBP, and how the limiter finds out which one it stands before.
+// All that differs between the generations of OBP, and how the limiter finds out which one it has.
 
 import type { Logger } from "pino";
 import { SECOND } from "../policy/periods.js";
@@ -125,7 +125,7 @@ export class ObpGeneration {
     return this.current;
   }
 
-  /** Asks in the background, unless it has just asked. Going back from the newest shows itself, as a 404. */
+  /** Asks in the background, unless it has just asked. A rollback from v7 needs no check: the next look-up gets a 404. */
   recheck(): void {
     if (this.current !== V7 && performance.now() >= this.checkedAt + RECHECK_MS) this.detect().catch(() => undefined);
   }

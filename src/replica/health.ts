@@ -11,7 +11,7 @@ import type { RecordSync } from "../stores/records/record-sync.js";
 import type { RedisConnection } from "../stores/redis/connection.js";
 import type { ActiveConfig } from "./active-config.js";
 
-/** What a replica is connected to. Only its health and `doctor` look this deep. */
+/** What a replica is connected to. Only `Health` and `doctor` use these directly. */
 export interface Connections {
   readonly obp: ObpClient;
   readonly generation: ObpGeneration;

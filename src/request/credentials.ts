@@ -38,7 +38,7 @@ export interface Presented {
   /** The credential headers that OBP will get. */
   readonly headers: CredentialHeaders;
   readonly credential: Credential | undefined;
-  /** What makes OBP see the very credential that we ask it about. */
+  /** Header changes that make OBP judge the same credential as the look-up. */
   readonly edits: HeaderEdits | undefined;
 }
 

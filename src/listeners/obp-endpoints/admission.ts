@@ -10,7 +10,7 @@ const CHUNK_OVERHEAD_BYTES = 256;
 const SHARE_BYTES = 4096 * KB;
 const TOTAL_BYTES = 8 * SHARE_BYTES;
 
-/** The caller's doing, so it is answered and not logged. */
+/** Caused by the caller, so it is answered and not logged. */
 export class Refusal extends Error {
   constructor(
     readonly status: number,

@@ -25,7 +25,7 @@ export const createPenalty: Handler = async ({ penalties, propagated, body, askO
   if (!hasCode(authorised, "OBP-10001")) return authorised;
   const address = canonical(stringField(parseJson(body.toString()), "ip_address") ?? "");
   if (address !== undefined && penalties.named(address) !== undefined) {
-    // OBP may not know of ours.
+    // OBP does not know of a penalty that was added with the limiter's own commands.
     return errorAnswer(409, "OBP-10064: This IP address already has a penalty. Remove it first to change it.");
   }
 

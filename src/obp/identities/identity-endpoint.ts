@@ -24,7 +24,7 @@ const TOO_LONG_BODY = JSON.stringify({ code: TOO_LONG, message: "The credential 
 
 export type Answer = Extract<Identity, { kind: "consumer" | "unnamed" | "failed" }>;
 
-/** OBP is the authority on who a credential belongs to. */
+/** Asks OBP who a credential belongs to, and tells OBP's own failures from bad credentials. */
 export class IdentityEndpoint {
   private rejectsEveryone = false;
   private control: { readonly result: Promise<boolean>; validUntil: number } | undefined;

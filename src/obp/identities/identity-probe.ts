@@ -9,7 +9,7 @@ const TIMEOUT_MS = 2000;
 
 /** Finds out, at start-up, whether OBP can say who is calling. */
 export class IdentityProbe {
-  /** OBP's last clear answer, if that was no. */
+  /** Set while OBP is known to be too old or not prepared. */
   private cannotName: ObpCannotName | undefined;
   private hasWaited = false;
   private hasPassed = false;

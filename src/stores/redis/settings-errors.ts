@@ -1,7 +1,7 @@
 export const NO_ADDRESS = "the Cluster announces no address for a node; give it cluster-announce-ip";
 
-/** Replies that tell of a state that passes. Redis 6 puts the code after the script's name. */
-const PASSING =
+/** Errors that are transient. Redis 6 puts the code after the script's name. */
+const TRANSIENT =
   /\b(OOM|READONLY|LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MISCONF|NOREPLICAS|NOSCRIPT)\b|max number of clients|Too many Cluster redirections/;
 
 const SETTINGS_ERRORS: readonly (readonly [signs: RegExp, setting: string])[] = [
@@ -25,9 +25,9 @@ export class SettingsErrors {
     if (setting !== undefined) this.found ??= `Redis rejects ${setting}: ${message.trim()}`;
   }
 
-  /** Each version of Redis words it differently, so any refusal that is not known to pass counts. */
+  /** Each version of Redis words it differently, so any refusal that is not known to be transient counts. */
   noteFailedProbe({ name, message }: Error): void {
-    if (name !== "ReplyError" || PASSING.test(message)) return;
+    if (name !== "ReplyError" || TRANSIENT.test(message)) return;
     this.found ??= `Redis rejects the limiter's scripts, which need Redis 6.2 or later and its TIME command: ${message.trim()}`;
   }
 

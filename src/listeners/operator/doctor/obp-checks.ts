@@ -126,7 +126,7 @@ function unread(detail: string, report: Mapping[] | Finding): Finding {
   return warning(detail, ("fix" in report && report.fix) || "look at OBP's props");
 }
 
-/** Anyone may read this much. */
+/** Whether OBP's quota is on, from the endpoint that needs no Role. */
 async function quotaAlone({ obp }: Connections): Promise<Mapping[]> {
   const path = obp.apiPath("/obp/v3.1.0/rate-limiting");
   const { enabled } = jsonOf(await obp.send({ method: "GET", path, headers: [], ...SMALL_ANSWER }));
