@@ -53,6 +53,8 @@ export function decisionOn(call: ReadCall, verdict: Verdict, request: HttpReques
 /** For a call that could not be read, or decided in time. OBP must still not see what the caller has not proven. */
 export function undecided(call: ReadCall, { mode }: Style): Decision {
   if (mode !== "enforce") return PASS;
+  // Time may have run out while its penalty was counted.
+  call.readContents?.();
   return call.oversized === undefined ? { ...PASS, edits: editsFor(call) } : oversizedDenial(call.oversized);
 }
 

@@ -21,6 +21,7 @@ export async function planImport(imported: RecordImport, view: RecordView, edito
     const to = old?.source === "obp" && old.to === readInstant(document.to_date) ? old.to : record.to;
     if (
       old &&
+      !editor.isDropped(view, old.id) &&
       sameRecord({ ...record, to, source: old.source, createdAt: old.createdAt, updatedAt: old.updatedAt }, old)
     )
       return;

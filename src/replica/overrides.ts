@@ -145,7 +145,8 @@ export class Overrides {
       const before = this.store.view.get(given.id);
       // Of those with no time of their own, the later in the file wins.
       const after = { ...given, createdAt: given.createdAt || (before?.createdAt ?? now - live.length + at) };
-      return before && sameOverride(before, after) ? [] : [{ id: after.id, before, after }];
+      const isStored = before && sameOverride(before, after) && !this.store.isDropped(after.id);
+      return isStored ? [] : [{ id: after.id, before, after }];
     });
     this.checkRoom(changes);
     const ended = imported.length - live.length;

@@ -97,6 +97,11 @@ export class RecordEditor {
     return copies;
   }
 
+  /** Whether the view has the record though the store has lost it, so that an import must write it again. */
+  isDropped(view: RecordView, id: string): boolean {
+    return view.copiesOf(id).some(({ key }) => this.records.store.isDropped(key));
+  }
+
   /** With the mirror off, what it left behind is the operators' to change. */
   isObps({ source }: StoredRecord): boolean {
     return source === "obp" && this.records.syncEnabled;

@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { once } from "node:events";
 import { connect } from "node:net";
 import { BSON, BSONRegExp, Decimal128, Double, Int32, Long, ObjectId } from "mongodb";
@@ -105,11 +107,31 @@ test("on a replica set, a change reaches every replica within 1 s", async () => 
   await expect.poll(limitsOf(consumer)).toEqual(onBoth(5000));
   await stack.records.updateOne({}, { $set: { per_day_call_limit: 6000 } });
   await expect.poll(limitsOf(consumer), { timeout: 1000 }).toEqual(onBoth(6000));
-  await stack.records.drop();
+  await stack.records.deleteMany({});
   await expect.poll(limitsOf(consumer)).toEqual(onBoth(-1));
   await stack.records.insertOne(recordDocument(consumer.id, { day: 7000 }));
   await expect.poll(limitsOf(consumer)).toEqual(onBoth(7000));
+
+  // A drop ends the change stream. It may be the start of a restore, so it lifts no limit yet.
+  await stack.records.drop();
+  const witness = await stack.consumerWith({ day: 5000 });
+  await expect.poll(limitsOf(witness)).toEqual(onBoth(5000));
+  expect(await limitsOf(consumer)()).toEqual(onBoth(7000));
   expect(await stack.failOpens()).toEqual(NO_FAIL_OPENS);
+});
+
+test("a backup that is imported straight after a drop is stored, though the replica still has it all", async () => {
+  const stack = await startStack();
+  const { id } = stack.consumer();
+  await stack.limiter.json("records", "add", id, "--per-day", "5");
+  await stack.limiter.json("limits", "suspend", id);
+  const backup = join(stack.folder, "backup.yaml");
+  writeFileSync(backup, (await stack.limiter.cli("records", "export")).stdout);
+  const db = stack.mongo.db();
+  await db.dropDatabase();
+  await stack.limiter.json("records", "import", backup);
+  expect(await stack.records.find().toArray()).toMatchObject([{ consumer_id: id, per_day_call_limit: 5 }]);
+  expect(await db.collection("rate_limit_overrides").find().toArray()).toMatchObject([{ consumer_id: id }]);
 });
 
 test("with MongoDB down the last view stays in force, and a replica with none and no mirror counts but does not refuse", async () => {

@@ -36,6 +36,7 @@ export class MongoOverrides implements OverrideStore {
   private sweepAt = 0;
   /** While overrides are held whose documents have vanished: when they are given up. */
   private holdUntil: number | undefined;
+  private held: ReadonlySet<string> = new Set();
 
   constructor(
     private readonly mongo: Mongo,
@@ -72,6 +73,10 @@ export class MongoOverrides implements OverrideStore {
     if (this.hasLoaded || this.isDown) return undefined;
     const { error } = this.outage;
     return error ? `the overrides have not loaded from MongoDB: ${error.message}` : "the overrides are loading";
+  }
+
+  isDropped(id: string): boolean {
+    return this.held.has(id);
   }
 
   refresh(): Promise<void> {
@@ -138,6 +143,7 @@ export class MongoOverrides implements OverrideStore {
         changes.push({ id });
       }
     }
+    this.held = new Set(this.holdUntil === undefined ? [] : vanished.map(({ id }) => id));
     this.view.apply(changes);
   }
 

@@ -10,6 +10,8 @@ export interface OverrideStore {
   waitingFor(): string | undefined;
   /** Whether the view has ever been up to date. */
   readonly hasLoaded: boolean;
+  /** Whether the view keeps this override only in case a restore brings it back. */
+  isDropped(id: string): boolean;
   /** Brings the view up to date. */
   refresh(): Promise<void>;
   /** In order. Resolves once the view shows the changes. */
@@ -24,6 +26,7 @@ export function embeddedOverrides(now: () => number): OverrideStore {
     outage: undefined,
     hasLoaded: true,
     waitingFor: () => undefined,
+    isDropped: () => false,
     refresh: async () => view.clearEnded(now()),
     write: async (changes) => view.apply(changes),
   };

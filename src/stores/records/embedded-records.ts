@@ -8,6 +8,7 @@ export class EmbeddedRecords implements RecordStore, FetchOrder {
   readonly order: FetchOrder = this;
   readonly isBehind = false;
   readonly keyFor = keyFor;
+  readonly isDropped = (): boolean => false;
   mirroredAt: number | undefined;
   private fetches = 0;
   private polledAt = Number.NEGATIVE_INFINITY;

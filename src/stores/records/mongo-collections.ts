@@ -48,13 +48,20 @@ export interface Collections {
   readonly records: Collection<RecordDocument>;
   readonly state: Collection<StateDocument>;
   readonly fetched: Collection<FetchedDocument>;
+  /** Undefined while the collection of records does not exist. */
+  recordsUuid(): Promise<string | undefined>;
 }
 
 export function collectionsOf(db: Db): Collections {
+  const records = db.collection<RecordDocument>("rate_limits");
   return {
-    records: db.collection("rate_limits"),
+    records,
     state: db.collection("rate_limits_state"),
     fetched: db.collection("rate_limits_fetched"),
+    async recordsUuid() {
+      const [collection] = await db.listCollections({ name: records.collectionName }, { nameOnly: false }).toArray();
+      return collection?.info?.uuid?.toString("hex");
+    },
   };
 }
 

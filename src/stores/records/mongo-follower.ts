@@ -1,6 +1,7 @@
 import type { ChangeStream } from "mongodb";
 import { forEachInSlices } from "../../base/slices.js";
 import { SECOND } from "../../policy/periods.js";
+import { DroppedRecords } from "./dropped-records.js";
 import {
   type Collections,
   type DocumentId,
@@ -47,6 +48,7 @@ export interface FollowerEvents {
  */
 export class MongoFollower {
   mirroredAt: number | undefined;
+  readonly dropped = new DroppedRecords();
   private hasLoaded = false;
   private revision: number | undefined;
   private fingerprint: string | undefined;
@@ -80,6 +82,7 @@ export class MongoFollower {
       await forEachInSlices(this.unsaved.keys(), (key) => this.announced.add(key));
       this.reloadDue = true;
     }
+    this.reloadDue ||= this.dropped.areOverdue;
 
     const { changed, reloadDue, hasLoaded } = this;
     this.changed = [];
@@ -102,7 +105,10 @@ export class MongoFollower {
   /** For changes that this replica has saved, so that the view need not wait until they are read back. */
   async written(changes: readonly Change[]): Promise<void> {
     await this.view.apply(changes);
-    if (this.unsaved.size > 0) await forEachInSlices(changes, ({ key }) => this.unsaved.delete(key));
+    await forEachInSlices(changes, ({ key }) => {
+      this.unsaved.delete(key);
+      this.dropped.delete(key);
+    });
     this.fingerprint = undefined;
   }
 
@@ -176,7 +182,7 @@ export class MongoFollower {
 
   /** Reads these documents, or all of them. */
   private async reload(ids?: readonly DocumentId[]): Promise<void> {
-    const { view, unsaved, announced } = this;
+    const { view, unsaved, dropped, announced } = this;
     // The view's own objects stand for the documents that were found, which takes far less memory than their keys.
     const found = new Set<StoredRecord>();
     const unreadable = new Map<string, string>();
@@ -186,7 +192,9 @@ export class MongoFollower {
       if (change.before !== undefined) found.add(change.before);
       const isSame = sameRecord(change.before, after);
       if (!isSame && !announced.has(key) && unsaved.holdsAgainst(change)) return;
+      if (!isSame && !announced.has(key) && after === undefined && dropped.hold(key)) return;
       unsaved.delete(key);
+      dropped.delete(key);
       if (!isSame) changes.push(change);
     };
     const missing = new Set(ids?.map(keyOf));
@@ -201,6 +209,8 @@ export class MongoFollower {
       }
       compare(key, record instanceof UnreadableRecord ? undefined : record);
     }
+    // After the reading, so that a drop in the middle of it is noticed.
+    dropped.noteCollection(await this.collections.recordsUuid());
     for (const key of missing) compare(key, undefined);
     if (ids === undefined) {
       await forEachInSlices(view, ({ id }) => {

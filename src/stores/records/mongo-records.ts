@@ -59,6 +59,10 @@ export class MongoRecords implements RecordStore {
     return this.unsaved.areOverdue;
   }
 
+  isDropped(key: string): boolean {
+    return this.follower.dropped.has(key);
+  }
+
   refresh(): Promise<void> {
     return this.lock(async () => {
       await this.mongo.connect();

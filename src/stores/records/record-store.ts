@@ -43,6 +43,8 @@ export interface RecordStore {
   readonly mirroredAt: number | undefined;
   /** Whether the store lacks some of OBP's records that the view has. */
   readonly isBehind: boolean;
+  /** Whether the view keeps this record only in case a restore brings it back. */
+  isDropped(key: string): boolean;
   /** Brings the view up to date. */
   refresh(): Promise<void>;
   /** The key for a record that the limiter adds. */
