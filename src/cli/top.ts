@@ -31,8 +31,9 @@ export async function top(options: TopOptions): Promise<void> {
 }
 
 function printTraffic(traffic: Traffic): void {
-  const { from, allowed = 0, warned = 0, refused = 0 } = traffic.totals ?? {};
+  const { from, allowed = 0, warned = 0, refused = 0, incomplete } = traffic.totals ?? {};
   print(`All replicas, since ${timeText(from)}: ${allowed} allowed, ${warned} warned, ${refused} refused`);
+  if (incomplete) print("Calls are missing from these figures, since Redis was down or lost data in this time.");
   if (allowed + warned + refused === 0) return;
   print("The counts below are estimates, never too high. * marks a penalised address.");
   printSideBySide("ADDRESSES", traffic.busiestAddresses, traffic.refusedAddresses);

@@ -1,13 +1,14 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Caller, Traffic } from "../gen/obp/limiter/v1/operator_pb.js";
+import { OUTCOMES } from "../policy/call.js";
 import { useAnswer } from "./answers.js";
 import { operator } from "./api.js";
 import { Chart, Totals } from "./chart.js";
 import { WriteButton } from "./forms.js";
 import { Choice, Quiet, Section, Shown } from "./parts.js";
 import { ConsumerLink } from "./places.js";
-import { clockTime, count } from "./wording.js";
+import { callsText, clockTime, count } from "./wording.js";
 
 const SPANS = [1, 5, 15].map((minutes) => [minutes, `${minutes} min`] as const);
 
@@ -36,17 +37,20 @@ export function LiveTraffic({ onPenalise }: Actions): JSX.Element {
 }
 
 function Figures({ traffic, onPenalise }: Actions & { readonly traffic: Traffic }): JSX.Element {
-  const { allowed = 0, warned = 0, refused = 0 } = traffic.totals ?? {};
-  const bars = traffic.steps.map(({ from, allowed, warned, refused }) => ({
-    key: from,
-    title: `${clockTime(from)}: ${count(allowed)} allowed, ${count(warned)} warned, ${count(refused)} refused`,
-    parts: { allowed, warned, refused },
+  const { allowed = 0, warned = 0, refused = 0, incomplete = false } = traffic.totals ?? {};
+  const bars = traffic.steps.map((step) => ({
+    key: step.from,
+    title: `${clockTime(step.from)}: ${OUTCOMES.map((outcome) => `${outcome} ${callsText(step[outcome], step.incomplete)}`).join(", ")}`,
+    parts: { allowed: step.allowed, warned: step.warned, refused: step.refused },
+    incomplete: step.incomplete,
   }));
+  const total = (calls: number): string => callsText(calls, incomplete);
   return (
     <>
-      <Totals totals={{ allowed: count(allowed), warned: count(warned), refused: count(refused) }} />
+      {incomplete && <p class="warning">Calls are missing where the chart is hatched: Redis was down, or lost data.</p>}
+      <Totals totals={{ allowed: total(allowed), warned: total(warned), refused: total(refused) }} />
       <Chart
-        label={allowed + warned + refused === 0 ? "No calls in this time." : "Calls in each 10 seconds"}
+        label={allowed + warned + refused === 0 && !incomplete ? "No calls in this time." : "Calls in each 10 seconds"}
         bars={bars}
         axis={[clockTime(bars[0]?.key), clockTime(bars.at(-1)?.key)]}
       />
@@ -54,7 +58,7 @@ function Figures({ traffic, onPenalise }: Actions & { readonly traffic: Traffic 
         {LISTS.map(([list, title, none]) => (
           <div key={list}>
             <h3>{title}</h3>
-            {traffic[list].length === 0 && <Quiet>{none}</Quiet>}
+            {traffic[list].length === 0 && <Quiet>{incomplete ? "None is on record." : none}</Quiet>}
             <ol aria-label={title}>
               {traffic[list].map((caller) => (
                 <Entry

@@ -8,7 +8,7 @@ import { usage } from "./api.js";
 import { type Bar, Chart, sum, Totals } from "./chart.js";
 import { Session } from "./forms.js";
 import { Choice, Notes, Quiet, type Row, Section, Shown, Table } from "./parts.js";
-import { count, exactTime } from "./wording.js";
+import { callsText, count, exactTime } from "./wording.js";
 
 const CSV_WITHIN_MS = 60_000;
 const NOTES_SHOWN = 3;
@@ -96,12 +96,6 @@ async function save(fileName: string, pieces: AsyncIterable<{ readonly text: str
   const href = URL.createObjectURL(new Blob(texts, { type: "text/csv" }));
   Object.assign(document.createElement("a"), { href, download: fileName }).click();
   URL.revokeObjectURL(href);
-}
-
-/** Where the history has a gap, 0 would be a claim that nobody can make. */
-function callsText(calls: number, incomplete: boolean): string {
-  if (!incomplete) return count(calls);
-  return calls === 0 ? "unknown" : `≥ ${count(calls)}`;
 }
 
 interface HistoryProps {

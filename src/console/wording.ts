@@ -5,6 +5,12 @@ export function count(value: number): string {
   return value.toLocaleString("en");
 }
 
+/** Where the figures have a gap, 0 would be a claim that nobody can make. */
+export function callsText(calls: number, incomplete: boolean): string {
+  if (!incomplete) return count(calls);
+  return calls === 0 ? "unknown" : `≥ ${count(calls)}`;
+}
+
 /** In its two largest units. */
 export function duration(seconds: number): string {
   const whole = Math.max(0, Math.round(seconds));

@@ -325,7 +325,13 @@ test("with tokens it says who is signed in and what they cannot do, and when Red
   await button("Explain").click();
   await textOf(section("Explain a request")).toMatch(/Fail-open\s+Redis is down/);
 
-  await page.goBack();
+  await redis.start();
+  await page.getByRole("link", { name: "Overview" }).click();
+  await refreshed(section("Traffic")).toMatch(/Calls are missing.*Allowed\s+unknown/s);
+  expect(await section("Traffic").innerText()).not.toMatch(/No calls|Nobody/);
+  await redis.stop();
+
+  await page.goto(page.url().replace("#overview", panelOf(app)));
   await textOf(page.getByRole("main")).toContain("unknown of 2");
   await stack.limiter.stop();
   await refreshed(banner).toMatch(/Not updated since .* The limiter does not answer\./);

@@ -39,7 +39,8 @@ export function trafficApi(
       if (limit < 1 || limit > LIST_LENGTH) throw invalid(`the limit must be from 1 to ${LIST_LENGTH}`);
       const recent = await history.last(minutes * MINUTE.ms);
       const { totals, lists } = merged(recent, limit);
-      const steps = recent.map((step) => ({ from: iso(step.from), ...step.totals }));
+      const steps = recent.map((step) => ({ from: iso(step.from), ...step.totals, incomplete: step.incomplete }));
+      const incomplete = steps.some((step) => step.incomplete);
       const callers = {
         busiestAddresses: lists.busiestAddresses.map(byAddress),
         busiestNetworks: lists.busiestNetworks.map(byAddress),
@@ -51,7 +52,7 @@ export function trafficApi(
       const all = Object.values(callers).flat();
       const names = await consumers.namesOf(all.flatMap(({ consumerId }) => consumerId ?? []));
       for (const caller of all) caller.consumerName = names.get(caller.consumerId ?? "");
-      return { totals: { from: steps[0]?.from, ...totals }, steps, ...callers };
+      return { totals: { from: steps[0]?.from, ...totals, incomplete }, steps, ...callers };
     },
   };
 }

@@ -1,7 +1,10 @@
+import { LRUCache } from "lru-cache";
 import { OUTCOMES } from "../../policy/call.js";
 import type { RedisConnection, Script } from "../redis/connection.js";
 import {
+  callsIn,
   forEachList,
+  isEmpty,
   LIST_LENGTH,
   LISTS,
   noCalls,
@@ -34,26 +37,34 @@ return sets
 export class RedisTraffic implements TrafficStore {
   private readonly addScript: Script<null>;
   private readonly readScript: Script<Buffer[][]>;
+  /** The calls that this replica has reported in each step. If Redis has fewer, it has missed or lost some. */
+  private readonly expected = new LRUCache<number, number>({ max: STEPS_KEPT });
 
   constructor(private readonly redis: RedisConnection) {
     this.addScript = redis.script("addTraffic", ADD_SCRIPT);
     this.readScript = redis.script("readTraffic", READ_SCRIPT);
   }
 
-  async add(step: number, { totals, lists }: Traffic): Promise<void> {
-    const sets = [...LISTS.map((list) => lists[list]), Object.entries(totals)];
+  async add(step: number, traffic: Traffic): Promise<void> {
+    // Even if this replica had no calls, the others may have had some.
+    if (this.redis.outage.error !== undefined) this.expected.set(step, Number.POSITIVE_INFINITY);
+    if (isEmpty(traffic)) return;
+    const sets = [...LISTS.map((list) => traffic.lists[list]), Object.entries(traffic.totals)];
     await this.addScript(
       this.keysOf(step),
       sets.flatMap((set) => [set.length, ...set.flatMap(([name, calls]) => [calls, name])]),
-    );
+    ).finally(() => this.expected.set(step, (this.expected.peek(step) ?? 0) + callsIn(traffic)));
   }
 
   async read(step: number): Promise<Traffic> {
+    // Before the read, which would not see a report that is sent meanwhile.
+    const expected = this.expected.peek(step) ?? 0;
     const sets = (await this.readScript(this.keysOf(step), [])).map(rankingOf);
     const counted = new Map(sets.at(-1));
     const totals = noCalls();
     for (const outcome of OUTCOMES) totals[outcome] = counted.get(outcome) ?? 0;
-    return { totals, lists: forEachList((_, at) => sets[at] ?? []) };
+    const traffic = { totals, lists: forEachList((_, at) => sets[at] ?? []) };
+    return { ...traffic, incomplete: callsIn(traffic) < expected };
   }
 
   /** The braces put a step's keys in one slot. */

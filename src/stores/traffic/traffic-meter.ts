@@ -33,7 +33,7 @@ export class TrafficMeter {
     private readonly now: () => number,
     stop: AbortSignal,
   ) {
-    // A report that fails is dropped. The store logs its own outage.
+    // A report that fails is dropped. The store logs its own outage, and marks the step as incomplete.
     void repeat(
       SECOND.ms,
       stop,
@@ -73,8 +73,7 @@ export class TrafficMeter {
     const busiestNetworks = await this.networks.take(step, lists.busiestAddresses.all(), REPORTED);
     const traffic = { totals, lists: { ...forEachList((list) => lists[list].top(REPORTED)), busiestNetworks } };
     this.privateShare.addSecond(traffic);
-    const called = Object.values(totals).some((calls) => calls > 0);
-    if (called || busiestNetworks.length > 0) await this.store.add(step, traffic);
+    await this.store.add(step, traffic);
   }
 }
 

@@ -26,6 +26,8 @@ export type Ranking = readonly (readonly [name: string, calls: number])[];
 export interface Traffic {
   readonly totals: Readonly<Record<Outcome, number>>;
   readonly lists: Readonly<Record<List, Ranking>>;
+  /** Calls may be missing, even from the totals. */
+  readonly incomplete?: boolean;
 }
 
 /** Where the replicas add up their traffic. A store that cannot answer rejects. */
@@ -44,6 +46,15 @@ export function forEachList<T>(make: (list: List, at: number) => T): Record<List
 
 export function noCalls(): Record<Outcome, number> {
   return { allowed: 0, warned: 0, refused: 0 };
+}
+
+export function callsIn({ totals }: Traffic): number {
+  return totals.allowed + totals.warned + totals.refused;
+}
+
+export function isEmpty(traffic: Traffic): boolean {
+  // A slow scan's network is reported after its calls.
+  return callsIn(traffic) === 0 && traffic.lists.busiestNetworks.length === 0;
 }
 
 export function ranked(counts: Iterable<readonly [string, number]>, length: number): Ranking {
