@@ -1,6 +1,7 @@
 // The lowest limits that would have refused nobody: the fullest that any window gets when nothing is refused.
 
 import { GROUPS, SCOPE_PREFIX } from "../config/schema.js";
+import type { Call } from "../policy/call.js";
 import type { Counters, GroupCharge, Quota, Tally } from "../policy/counting.js";
 import { limitsFrom, type PeriodName, UNLIMITED } from "../policy/periods.js";
 import type { Rules } from "../policy/pipeline.js";
@@ -36,6 +37,12 @@ export function refusingNobody(rules: Rules): Rules {
     },
     consumer: { ...rules.consumer, enabled: true, anonymousPerHour: NEVER, groups },
   };
+}
+
+/** False for a call that meets only its Consumer's quota, which has no lowest limit. Most calls are such. */
+export function bearsOnPeaks({ route, credential, channel, findings }: Call): boolean {
+  if (findings.caller?.kind !== "consumer" || credential?.fromGateway) return true;
+  return (route.scope ?? route.login ?? route.group ?? channel) !== undefined;
 }
 
 const WITH_SETTINGS = ["self_service", "auth", "anonymous", "group"];

@@ -13,7 +13,7 @@ import { EmbeddedCounters } from "../stores/counters/embedded-counters.js";
 import { EmbeddedMarks } from "../stores/counters/embedded-marks.js";
 import type { Entry, Format } from "./log-entry.js";
 import { LOGGED_IDENTITIES, type LoggedCall, LoggedCallReader } from "./logged-call.js";
-import { Peaks, refusingNobody } from "./peaks.js";
+import { bearsOnPeaks, Peaks, refusingNobody } from "./peaks.js";
 import { Refusals } from "./refusals.js";
 
 /** What the report needs of a refusal. */
@@ -94,7 +94,7 @@ export class Replay {
     // A penalty comes first, so no other limiter ever saw that call.
     if (refusal?.limiter !== "penalty") {
       const verdict = await this.pipeline.decide(call);
-      await this.wideOpen.decide({ ...call, findings: noFindings() });
+      if (bearsOnPeaks(call)) await this.wideOpen.decide({ ...call, findings: noFindings() });
       if (verdict.kind === "refused") refusal = verdict;
       if (call.unnamed && refusal === undefined) counts.unnamed++;
     }
