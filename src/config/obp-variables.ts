@@ -20,8 +20,12 @@ export interface Variable {
   readonly isOwn: boolean;
 }
 
-/** A line of an env file, a script, `env`, `export -p`, a Dockerfile or `docker run`. */
-const ASSIGNMENT = /^\s*(?:(?:export|declare -x|ENV|-e|--env)\s+)?([A-Za-z_]\w*)\s*=(.*)$/;
+/** What stands before a variable in a script, `export -p`, a Dockerfile, `docker run` or a systemd unit. */
+const KEYWORD = /^\s*(?:(?:export|declare -x|ENV|-e|--env)\s+|(?:--env|Environment)=)?/;
+const ALL_IN_QUOTES = /^(["'])([^"']*)\1$/;
+const ASSIGNMENT = /^([A-Za-z_]\w*)\s*=(.*)$/;
+/** A `#` that follows an open quote starts none. */
+const COMMENT = /^((?:[^"'#]|"[^"]*"|'[^']*')*\s)#.*/;
 const YAML_KEY = /^ *(?:- +)?(?:services|apiVersion|kind|env|environment|OBP_\w+) *:(?:\s|$)/m;
 const JSON_START = /^\s*(\[\s*)?\{/;
 const YAML_HINTS: readonly [sign: RegExp, hint: string][] = [
@@ -39,10 +43,12 @@ export function variablesInLines({ file, text }: Input): Variable[] {
   return text.split(/\r\n?|[\n\0]/).flatMap((line, at): Variable[] => {
     const where = `${file}:${at + 1}`;
     if (/^\s*#/.test(line)) return [];
-    const [, name, rest = ""] = ASSIGNMENT.exec(line.replace(/\s*[\\;]\s*$/, "")) ?? [];
+    const code = line.replace(COMMENT, "$1").trimEnd();
+    const statement = code.replace(KEYWORD, "").replace(/\s*[\\;]$/, "");
+    const [, name, rest = ""] = ASSIGNMENT.exec(statement.replace(ALL_IN_QUOTES, "$2")) ?? [];
     // A line at a time, since the parser joins a line that it cannot read to the next.
     const value = parseEnv(`value=${rest.trim()}`) as Record<string, string>;
-    const others = mentionsIn(name === undefined ? line : rest, where);
+    const others = mentionsIn(name === undefined ? code : rest, where);
     return name === undefined ? others : [{ name, value: value.value ?? "", where, isOwn: false }, ...others];
   });
 }
@@ -153,6 +159,9 @@ export class Manifests {
   }
 
   private valueIn({ value, valueFrom }: Mapping, file: string): Pick<Variable, "value" | "source"> {
+    // As in an ECS task's secrets.
+    if (typeof valueFrom === "string")
+      return { value: undefined, source: "a store of secrets; import the output of `env` in OBP's container" };
     if (!isMapping(valueFrom)) return scalar(value ?? "");
     const reference = valueFrom.configMapKeyRef ?? valueFrom.secretKeyRef;
     const object = `${valueFrom.secretKeyRef ? "Secret" : "ConfigMap"} ${stringField(reference, "name")}`;
