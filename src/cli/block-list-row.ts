@@ -10,7 +10,7 @@ const PADDED = /\b\d{3}(\.\d{3}){3}\b/g;
 
 const FIRST_COLUMN = /(^|[^a-z])(start|first|begin)|^(ip.?from|from.?ip)$/i;
 const LAST_COLUMN = /(^|[^a-z])(end|last)|^(ip.?to|to.?ip)$/i;
-const PREFIX_COLUMN = /prefix|cidr|mask|subnet|bits/i;
+const PREFIX_COLUMN = /prefix|cidr|mask|subnet|bits|^len(gth)?$/i;
 
 export interface UnreadRow {
   readonly text: string;

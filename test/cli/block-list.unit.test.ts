@@ -22,6 +22,7 @@ test.each([
   ],
   ["first and last columns", "start_ip,end_ip\n198.51.100.0,198.51.100.255\n192.0.2.7,192.0.2.7\n"],
   ["a column of prefixes", "Address,Hits,Prefix length\n198.51.100.0,8,24\n192.0.2.7,16,\n"],
+  ["a column of lengths", "Network,Length\n198.51.100.0,24\n192.0.2.7,32\n"],
   ["Latin-1 notes", Buffer.from("198.51.100.0/24,Zürich\n192.0.2.7,Köln\n", "latin1")],
 ])("reads %s", (_, text) => {
   expect(read(text).ranges).toEqual(["198.51.100.0/24", "192.0.2.7"]);
