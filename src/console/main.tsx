@@ -24,8 +24,8 @@ function Console(): JSX.Element {
     (options) => Promise.all([operator.getStatus({}, options), operator.getAccess({}, options)]),
     [attempt],
   );
-  // The panels that ask seldom learn at once that the limiter has gone, or is back.
-  useEffect(refreshAll, [answer.state === "stale"]);
+  // The panels that ask seldom learn at once that the limiter, or a part that it needs, has gone or is back.
+  useEffect(refreshAll, [answer.state === "stale", answer.value?.[0].parts.map(({ state }) => state).join()]);
   const signIn = (token: string): void => {
     setToken(token);
     setSignIn({ attempt: attempt + 1, hasToken: token !== "" });

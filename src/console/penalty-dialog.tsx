@@ -56,7 +56,7 @@ export function PenaltyDialog({ draft, onClose }: { readonly draft: PenaltyDraft
 async function penaltyOn(range: string): Promise<{ penalty: Penalty; seconds: number } | undefined> {
   if (range === "") return undefined;
   const list = await operator.listPenalties({ search: range, limit: 1 });
-  const penalty = list.penalties.find((each) => each.range === range.toLowerCase());
+  const penalty = list.penalties.find((each) => each.range === list.searchedRange);
   return penalty && { penalty, seconds: Math.ceil(secondsLeft(penalty, list)) };
 }
 

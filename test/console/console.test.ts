@@ -91,6 +91,8 @@ describe("the console", () => {
     const { page, button, dialog, notice, requests } = await open(stack.limiter);
     const submit = dialog.getByRole("button", { name: "Penalise" });
     await button("Change the penalty on 203.0.113.9").click();
+    // However it is spelt, it keeps its end.
+    await dialog.getByLabel("Address or range").fill("203.0.113.9/32");
     await dialog.getByLabel("Calls a minute").fill("2");
     await submit.dblclick();
     await textOf(notice).toContain("203.0.113.9 is penalised: 2 calls a minute");
@@ -329,7 +331,11 @@ test("with tokens it says who is signed in and what they cannot do, and when Red
   await page.getByRole("link", { name: "Overview" }).click();
   await refreshed(section("Traffic")).toMatch(/Calls are missing.*Allowed\s+unknown/s);
   expect(await section("Traffic").innerText()).not.toMatch(/No calls|Nobody/);
+  await refreshed(banner).toContain("Redis ok");
+  await refreshed(section("Near a limit")).toMatch(/^Near a limit\s+No Consumer/);
   await redis.stop();
+  // With no refresh, and well before this panel's own next turn.
+  await expect.poll(() => section("Near a limit").innerText(), { timeout: 10_000 }).toContain("Not updated since");
 
   await page.goto(page.url().replace("#overview", panelOf(app)));
   await textOf(page.getByRole("main")).toContain("unknown of 2");

@@ -1,4 +1,5 @@
 import { Code, ConnectError } from "@connectrpc/connect";
+import { parseRange, rangeText } from "../../base/address-ranges.js";
 import { iso } from "../../base/instant.js";
 import { mapInSlices } from "../../base/slices.js";
 import { ForceNeededSchema } from "../../gen/obp/limiter/v1/operator_pb.js";
@@ -14,7 +15,13 @@ export function penaltiesApi(penalties: Penalties): Api<"listPenalties" | "addPe
     async listPenalties({ search, limit }) {
       const found = await penalties.search(search);
       const listed = await mapInSlices(found.slice(0, limit), penaltyMessage);
-      return { penalties: listed, total: found.length, now: iso(penalties.now()) };
+      const range = parseRange(search);
+      return {
+        penalties: listed,
+        total: found.length,
+        now: iso(penalties.now()),
+        searchedRange: range && rangeText(range),
+      };
     },
 
     async addPenalties(request, context) {
