@@ -49,7 +49,7 @@ async function fill() {
     await days.aggregate([{ $match: original }, { $set: moved }, { $merge: into }]).toArray();
   }
   const writer = { id: "filler", startedAt: day, writtenUntil: Date.now(), stopped: true };
-  await store.saveWriter({ ...writer, outages: [], pauses: [], losses: [] });
+  await store.saveWriter({ ...writer, outages: [], pauses: [], losses: [], erased: [] });
   await mongo.db.admin().command({ fsync: 1 });
 }
 

@@ -67,6 +67,7 @@ export class Consumers {
       if (this.records.store.view.of(id)?.length || this.overrides.of(id).length > 0) return { id };
       const usages = await Promise.all(this.counted().map((group) => this.usages(id, group)));
       if (usages.some((windows) => windows?.some(({ count }) => count > 0))) return { id };
+      if ((await this.names.namesOf([id]))[0] !== undefined) return { id };
       const unknown = usages.includes(undefined)
         ? { id, doubt: `Redis is down, and no record is of a Consumer ${id}`, cannotTell: true }
         : { id, doubt: `no record, counter or name of a Consumer ${id} is known` };

@@ -54,7 +54,7 @@ describe("gaps", () => {
   const writer = (from, to, fields) => ({
     startedAt: from * MINUTE.ms,
     writtenUntil: to * MINUTE.ms,
-    ...{ stopped: true, outages: [], pauses: [], losses: [], ...fields },
+    ...{ stopped: true, outages: [], pauses: [], losses: [], erased: [], ...fields },
   });
   const running = (from, fields) => writer(from, 99.5, { stopped: false, ...fields });
   const gaps = (...writers) => gapsIn(span(0, 200), writers, 100 * MINUTE.ms);

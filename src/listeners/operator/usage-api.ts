@@ -39,6 +39,7 @@ const GAP_TEXTS: Readonly<Record<Gap["cause"], string>> = {
   unrecorded: "no replica was keeping usage",
   unwritten: "the calls of one replica are missing, since it crashed or cannot reach MongoDB",
   off: "the mode of a replica was off, so its calls were not counted",
+  erased: "MongoDB lost calls that had been written, as it does when a backup is restored",
   lost: "calls could not be counted",
 };
 

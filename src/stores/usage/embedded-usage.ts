@@ -45,8 +45,10 @@ export class EmbeddedUsage implements UsageStore {
     }
   }
 
-  async saveWriter(writer: Writer): Promise<void> {
+  async saveWriter(writer: Writer): Promise<number | undefined> {
+    const before = this.writer;
     this.writer = writer;
+    return before?.writtenUntil;
   }
 
   async removeBefore(time: number): Promise<void> {

@@ -9,9 +9,9 @@ export const WRITES_WITHIN_MS = MINUTE.ms;
 export interface Gap extends Span {
   /**
    * `expired`: it is older than what is kept. `unrecorded`: no replica was keeping usage. `unwritten`: one fell
-   * silent. `lost`: one could not count the calls. `off`: that was one's mode.
+   * silent. `lost`: one could not count the calls. `off`: that was one's mode. `erased`: the store went back in time.
    */
-  readonly cause: "expired" | "unrecorded" | "unwritten" | "lost" | "off";
+  readonly cause: "expired" | "unrecorded" | "unwritten" | "lost" | "off" | "erased";
   /** How many calls are missing, where that is known. */
   readonly calls?: number;
 }
@@ -23,9 +23,10 @@ export function overlap(a: Span, b: Span): boolean {
 /** The gaps that reach into `span`, oldest first. */
 export function gapsIn(span: Span, writers: readonly Writer[], now: number): Gap[] {
   const outages = writers.flatMap((writer) => writer.outages).sort((a, b) => a.start - b.start);
-  const gaps = writers.flatMap(({ losses, pauses }): Gap[] => [
+  const gaps = writers.flatMap(({ losses, pauses, erased }): Gap[] => [
     ...losses.map((loss): Gap => ({ ...loss, cause: "lost" })),
     ...pauses.map((pause): Gap => ({ ...pause, cause: "off" })),
+    ...erased.map((span): Gap => ({ ...span, cause: "erased" })),
   ]);
   let coveredUntil = span.start;
   for (const writer of writers.toSorted((a, b) => a.startedAt - b.startedAt)) {

@@ -56,9 +56,10 @@ export class MongoUsage implements UsageStore {
     }
   }
 
-  async saveWriter(writer: Writer): Promise<void> {
+  async saveWriter(writer: Writer): Promise<number | undefined> {
     await this.ready();
-    await this.writerDocuments.replaceOne({ _id: writer.id }, writerDocument(writer), { upsert: true });
+    const before = await this.writerDocuments.findOneAndReplace({ _id: writer.id }, writerDocument(writer), { upsert: true });
+    return before?.written_until.getTime();
   }
 
   async removeBefore(time: number): Promise<void> {

@@ -55,6 +55,7 @@ export interface WriterDocument {
   outages: SpanDocument[];
   pauses: SpanDocument[];
   losses: (SpanDocument & { calls: number })[];
+  erased: SpanDocument[];
 }
 
 /** A statement of MongoDB's `update` command. */
@@ -134,6 +135,7 @@ export function writerDocument(writer: Writer): WriterDocument {
     stopped: writer.stopped,
     outages: writer.outages.map(dated),
     pauses: writer.pauses.map(dated),
+    erased: writer.erased.map(dated),
     losses: writer.losses.map((loss) => ({ ...dated(loss), calls: loss.calls })),
   };
 }
@@ -147,6 +149,7 @@ export function writerOf(document: WriterDocument): Writer {
     stopped: document.stopped,
     outages: document.outages.map(spanOf),
     pauses: document.pauses.map(spanOf),
+    erased: document.erased.map(spanOf),
     losses: document.losses.map((loss) => ({ ...spanOf(loss), calls: loss.calls })),
   };
 }

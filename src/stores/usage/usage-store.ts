@@ -107,6 +107,8 @@ export interface Writer {
   /** When its mode was `off`, in which calls are served without being looked at. */
   readonly pauses: readonly Span[];
   readonly losses: readonly Loss[];
+  /** What it had written and the store no longer has, as after a restore from a backup. */
+  readonly erased: readonly Span[];
 }
 
 export type NameSource = (consumerId: string) => string | undefined;
@@ -118,7 +120,8 @@ export interface UsageStore {
   /** A writer adds its next batch only once the last has succeeded. */
   add(writerId: string, batch: Batch, nameOf: NameSource): Promise<void>;
   saveSpells(writerId: string, parts: readonly SpellPart[]): Promise<void>;
-  saveWriter(writer: Writer): Promise<void>;
+  /** Gives the `writtenUntil` that it replaces. */
+  saveWriter(writer: Writer): Promise<number | undefined>;
   removeBefore(time: number): Promise<void>;
 
   /** By Consumer and then by day, in slices. */

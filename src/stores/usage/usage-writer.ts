@@ -28,6 +28,7 @@ export class UsageWriter {
   private readonly outages: Span[] = [];
   private readonly losses: Loss[] = [];
   private readonly pauses: Span[] = [];
+  private readonly erased: Span[] = [];
   private pausedAt: number | undefined;
   private closing = false;
 
@@ -114,7 +115,7 @@ export class UsageWriter {
   }
 
   private async write(): Promise<void> {
-    const { id, store, startedAt, outages, pauses, losses } = this;
+    const { id, store, startedAt, outages, pauses, losses, erased } = this;
     this.notePause();
     const stopped = this.closing && this.unwritten === undefined;
     if (this.unwritten === undefined) {
@@ -129,7 +130,12 @@ export class UsageWriter {
       batches.shift();
     }
     await store.saveSpells(id, spells);
-    await store.saveWriter({ id, startedAt, writtenUntil: until, stopped, outages, pauses, losses });
+    const writer = { id, startedAt, writtenUntil: until, stopped, outages, pauses, losses, erased };
+    const storedUntil = (await store.saveWriter(writer)) ?? startedAt;
+    if (storedUntil < (this.writtenUntil ?? storedUntil)) {
+      extend(erased, { start: storedUntil, end: until });
+      await store.saveWriter(writer);
+    }
     this.writtenUntil = until;
     this.unwritten = undefined;
   }
