@@ -1,7 +1,7 @@
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { connect } from "node:net";
+import { join } from "node:path";
 import { BSON, BSONRegExp, Decimal128, Double, Int32, Long, ObjectId } from "mongodb";
 import { describe, expect, test } from "vitest";
 import { TOKEN_PATH } from "../../src/demo/sample-obp/login-endpoints.js";

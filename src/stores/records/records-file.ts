@@ -34,7 +34,7 @@ export function problemsIn(file: string, { problems }: RecordImport): Problem[] 
 export async function viewsOf(file: string | undefined): Promise<{ records: RecordView; overrides: OverrideView }> {
   const imported = file === undefined ? new RecordImport() : readRecordsFile(file);
   for (const { place, document } of [...imported.records, ...imported.overrides]) {
-    if (document.consumer_id === document.consumer_name && !document.rate_limiting_id)
+    if (document.consumer_id === document.consumer_name && !document.rate_limiting_id && !document.id)
       imported.refuse(place, document, "it needs a consumer_id here; `records export` gives one for every name");
   }
   if (imported.problems.length > 0) throw new InputError(problemsIn(file ?? "", imported));

@@ -58,7 +58,9 @@ export class MongoUsage implements UsageStore {
 
   async saveWriter(writer: Writer): Promise<number | undefined> {
     await this.ready();
-    const before = await this.writerDocuments.findOneAndReplace({ _id: writer.id }, writerDocument(writer), { upsert: true });
+    const before = await this.writerDocuments.findOneAndReplace({ _id: writer.id }, writerDocument(writer), {
+      upsert: true,
+    });
     return before?.written_until.getTime();
   }
 
