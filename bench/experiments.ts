@@ -4,7 +4,7 @@ import { withCallers } from "./load.js";
 import { memoryMb } from "./machine.js";
 import { costOfShapes, SHAPES_WORKLOAD } from "./shapes.js";
 import { steadily } from "./tail.js";
-import { WORKLOADS } from "./workloads.js";
+import { maximum, WORKLOADS } from "./workloads.js";
 
 const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
 const median = (values) => quantile(values, 0.5);
@@ -123,8 +123,8 @@ export const tail = (setup, seconds, runs) =>
 
 export const shapes = (setup) => withEntrants(setup, SHAPES_WORKLOAD, ([entrant]) => costOfShapes(entrant));
 
-export const memory = (setup, minutes) =>
-  withEntrants(setup, WORKLOADS.scale(), async ([entrant]) => {
+export const memory = (setup, minutes, atMaximum) =>
+  withEntrants(setup, atMaximum ? maximum() : WORKLOADS.scale(), async ([entrant]) => {
     await warmUp(entrant, "direct");
     const rows = [];
     for (let minute = 1; minute <= minutes; minute++) {

@@ -21,6 +21,7 @@ const options = new Command("npm run bench --")
   .option("--seconds <count>", "the length of a run", Number, 0.5)
   .option("--tail <seconds>", "instead, latency through Envoy at a steady 2,000 calls a second; needs wrk", Number)
   .option("--memory <minutes>", "instead, memory under load with 100,000 Consumers", Number)
+  .option("--maximum", "with --memory, 500,000 Consumers, of which half call")
   .option("--commands", "instead, the time of each command and management endpoint, with few records and with many")
   .option("--shapes", "instead, the cost of the worst requests that a stranger can send")
   .option("--baseline <folder>", "another checkout of obp-limiter, built, to run beside this one")
@@ -47,7 +48,7 @@ const tables = {};
 if (options.tail) tables.tail = await tail(setup, options.tail, options.runs ?? 5);
 else if (options.shapes) tables.shapes = await shapes(setup);
 else if (options.commands) tables.commands = await commands(setup);
-else if (options.memory) tables.memory = await memory(setup, options.memory);
+else if (options.memory) tables.memory = await memory(setup, options.memory, options.maximum);
 else Object.assign(tables, { speed: await speed(setup, plan), exactness: await exactness(setup) });
 await setup.mongo.stop();
 

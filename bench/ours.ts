@@ -95,7 +95,7 @@ export const ours = (node, root) => ({
     await waitFor(
       "the limiter to load its records",
       async () => (await limiter.probe("/readyz")).status === 200,
-      180_000,
+      400_000,
     );
 
     return {

@@ -154,3 +154,9 @@ export const WORKLOADS = {
   "scale-tenth": () => scale(10_000),
   scale: () => scale(100_000),
 };
+
+/** As many records as a replica is stated to hold, and as many callers as it remembers. */
+export function maximum() {
+  const workload = consumers(500_000);
+  return { ...workload, keys: undefined, requests: (directory) => workload.requests(directory).slice(0, 250_000) };
+}
