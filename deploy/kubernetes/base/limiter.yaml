@@ -58,7 +58,7 @@ spec:
           # A replica uses one core. It has no CPU limit, since throttling would stall every Check.
           resources:
             requests: { cpu: "1", memory: 512Mi }
-            limits: { memory: 1Gi }
+            limits: { memory: 2Gi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
