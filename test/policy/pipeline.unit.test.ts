@@ -71,6 +71,10 @@ describe("the four limiters", () => {
     ["POST", "/my/logins/direct.json"],
     ["POST", "/obp/v6.0.0/my/logins/%64irect.XML;jsessionid=1"],
     ["post", "/my/logins/direct"],
+    ["POST", "/my/logins/direct.c++"],
+    ["POST", "/my/logins/direct.x-png"],
+    ["POST", "/my/logins/direct;jsessionid=1/x"],
+    ["POST", "/my/logins/direct.json;jsessionid/x/y"],
   ])("%s %s, which v6 serves as a login, counts as one", async (method, path) => {
     const replica = new InMemoryReplica();
     const headers = { directlogin: "username=u,password=p" };
@@ -88,6 +92,12 @@ describe("the four limiters", () => {
       expect(statuses(await times(3, (at) => replica.call(`/obp/v6.0.0/${paths[at]}`)))).toEqual([429, 200, 200]);
     },
   );
+
+  test("what follows a session id, which v6 ignores, earns no exemption", async () => {
+    const replica = new InMemoryReplica({ settings: { user_consumer_limit_anonymous_access: 0 } });
+    const paths = ["b", "b;jsessionid"].map((bank) => `/obp/v6.0.0/banks/${bank}/resource-docs/v6.0.0/obp`);
+    expect(statuses(await times(2, (at) => replica.call(paths[at])))).toEqual([200, 429]);
+  });
 
   test("refused verify-credentials calls make no counter for their accounts", async () => {
     const replica = new InMemoryReplica({ settings: { user_consumer_limit_anonymous_access: 10 } });
@@ -266,17 +276,21 @@ describe("groups and costs", () => {
     expect((await replica.call(BANKS, { method: "OPTIONS" })).header).toEqual({});
   });
 
-  test.each([`${PAY}/`, `${PAY};x`, `${PAY}.json`, PAY.replace("pay", "%70ay"), PAY.replace("/b/", "//b/")])(
-    "%s does not escape its group",
-    async (path) => {
-      expect((await start({ per_minute: 0 }).call(path, { method: "POST", ...acme })).status).toBe(429);
-      const withCatchAll = new InMemoryReplica({
-        routes: [...routes, { path: "/**", group: "all" }],
-        settings: { "groups.payments.per_minute": 0 },
-      });
-      expect((await withCatchAll.call(path, { method: "POST", ...acme })).status).toBe(429);
-    },
-  );
+  test.each([
+    `${PAY}/`,
+    `${PAY};x`,
+    `${PAY}.json`,
+    `${PAY};jsessionid/x`,
+    PAY.replace("pay", "%70ay"),
+    PAY.replace("/b/", "//b/"),
+  ])("%s does not escape its group", async (path) => {
+    expect((await start({ per_minute: 0 }).call(path, { method: "POST", ...acme })).status).toBe(429);
+    const withCatchAll = new InMemoryReplica({
+      routes: [...routes, { path: "/**", group: "all" }],
+      settings: { "groups.payments.per_minute": 0 },
+    });
+    expect((await withCatchAll.call(path, { method: "POST", ...acme })).status).toBe(429);
+  });
 
   test("settings for a group that no route uses are an error", () => {
     expect(() => start({}, { "groups.payment.per_day": 1 })).toThrow(

@@ -2,7 +2,15 @@ import { parseRange } from "../../base/address-ranges.js";
 import type { Route } from "../../policy/call.js";
 import { meetsQuota } from "../../policy/call.js";
 import { PathTree, type Pattern, segmentsOf, variablesOf } from "./path-tree.js";
-import { isPlain, percentDecode, servedSegments, tidiedReadings, withoutQuery, withoutSuffix } from "./spellings.js";
+import {
+  beforeSessionId,
+  isPlain,
+  percentDecode,
+  servedSegments,
+  tidiedReadings,
+  withoutQuery,
+  withoutSuffix,
+} from "./spellings.js";
 
 export interface TableRoute extends Route, Pattern {
   /** The file and line that it comes from. */
@@ -78,9 +86,9 @@ export class RouteTable {
   private matchOdd(method: string, path: string): Match {
     const served = this.read(method, servedSegments(path));
     if (served.route?.managesPenalties && isPlainUpToRange(path)) return matchOf(served.route, served.segments);
-    const tidied = tidiedReadings(path).map((segments) => this.read(method.toUpperCase(), segments));
-    const suffixless = tidied.slice(0, 1).flatMap((reading) => this.readWithoutSuffix(reading) ?? []);
-    const readings = [served, ...tidied, ...suffixless, this.read(method, segmentsOf(path))];
+    const cut = beforeSessionId(path);
+    const forgiving = (cut === path ? [path] : [cut, path]).flatMap((one) => this.readForgivingly(method, one));
+    const readings = [served, ...forgiving, this.read(method, segmentsOf(path))];
     // The earliest in the table, or a catch-all group would take the call from a narrower one.
     const place = ({ method, segments }: Reading): number => this.tree.placeOf(method, segments);
     const [priced] = readings.filter(({ route }) => route && keepsBuiltIn(route)).sort((a, b) => place(a) - place(b));
@@ -99,6 +107,11 @@ export class RouteTable {
 
   private read(method: string, segments: readonly string[]): Reading {
     return { method, segments, route: this.find(method, segments) };
+  }
+
+  private readForgivingly(method: string, path: string): Reading[] {
+    const tidied = tidiedReadings(path).map((segments) => this.read(method.toUpperCase(), segments));
+    return [...tidied, ...tidied.slice(0, 1).flatMap((reading) => this.readWithoutSuffix(reading) ?? [])];
   }
 
   /** Undefined unless it meets other limits. A route that names the suffix, as in openapi.yaml, keeps its calls. */

@@ -10,7 +10,7 @@ const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) =>
   "0123456789abcdef".indexOf(String.fromCharCode(byte).toLowerCase()),
 );
 
-const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]|\.\w+$/;
+const ODD = /[%;\\#]|\/\/|\/\.\.?(\/|$)|.\/$|^[^/]|\.[^./]+$/;
 const TOO_MANY_SEGMENTS = new RegExp(String.raw`^(?:[^/\\]*[/\\]){${MAX_PATH_SEGMENTS + 1}}`);
 
 export function withoutQuery(target: string): string {
@@ -57,9 +57,14 @@ export function tidiedReadings(path: string): string[][] {
   return [tidied(pieces), tidied(pieces.join("/").split(/[/\\]/))];
 }
 
-/** As OBP v6 reads it, whose router takes a file's suffix off the last segment. Undefined if there is none. */
+/** OBP v6 ignores all that follows a servlet's session id, later segments included. */
+export function beforeSessionId(path: string): string {
+  return path.split(";jsessionid", 1)[0] ?? "";
+}
+
+/** As OBP v6 reads it, whose router takes a suffix such as .json or .c++ off the last segment. Undefined if there is none. */
 export function withoutSuffix(segments: readonly string[]): string[] | undefined {
-  const [, name] = /^([^.]+)\.\w+$/.exec(segments.at(-1) ?? "") ?? [];
+  const [, name] = /^([^.]+)\.[^.]+$/.exec(segments.at(-1) ?? "") ?? [];
   return name === undefined ? undefined : segments.with(-1, name);
 }
 
