@@ -143,6 +143,15 @@ describe("one valid credential causes only so many look-ups, when it comes with"
     expect(replica.lookUps).toHaveLength(5);
   });
 
+  test("a consent that is sent by its id and then as a JWT is not wasted", async () => {
+    const replica = start();
+    const answers = await times(40, (at) => {
+      const jti = `${Math.floor(at / 2)}`;
+      return replica.call(BANKS, { headers: at % 2 ? { "consent-jwt": consentJwt({ jti }) } : { "consent-id": jti } });
+    });
+    expect(tally(answers.map(({ log }) => log.consumer))).toEqual({ acme: 40 });
+  });
+
   test("but new consents are not wasted, nor a gateway's tokens over mutual TLS", async () => {
     const replica = start();
     const consents = await times(20, (at) =>

@@ -54,7 +54,7 @@ export class KnownIdentities implements Identities {
   private readonly flights = new Map<string, RunningFlight>();
   private readonly flightsBySender = new Map<string, number>();
   private readonly queue = new FairQueue(() => this.maxLookUps());
-  /** The key of the credential in which each consent was first accepted, by a hash of the consent's id. */
+  /** The key of the credential in which each consent was first accepted, by a hash of its header's name and its id. */
   private readonly consents = new LRUCache<string, string>({ max: MAX_CONSENTS });
 
   constructor(
@@ -181,7 +181,8 @@ export class KnownIdentities implements Identities {
     // OBP may not check a consent's signature, so a respelling can look like any other consent.
     const consentId = consentIdOf(credential);
     if (consentId === undefined) return false;
-    const consent = hash("sha256", consentId, "base64url");
+    // A client may send one consent both as Consent-Id and as Consent-JWT.
+    const consent = hash("sha256", `${credential.headers[0]}:${consentId}`, "base64url");
     const first = this.consents.get(consent) ?? credential.key;
     this.consents.set(consent, first);
     return first !== credential.key;
