@@ -78,6 +78,11 @@ describe.each(realUrl ? [realUrl] : ["v6", "v7"])("OBP %s", (which) => {
       expect(await lookUp([name, value])).toMatchObject({ kind: "failed", status: byGeneration(statuses) });
     });
 
+    test("a credential that is too long for OBP's server is told from a bad one", async () => {
+      const padded = `n=${"a".repeat(130 * 1024)}, ${target.admin.header[1]}`;
+      expect(await lookUp(["DirectLogin", padded])).toMatchObject({ kind: "failed", status: 431 });
+    });
+
     test("on v6 the word OAuth selects OAuth 1, even beside a good token", async () => {
       const { status } = await target.call(BANKS, [...target.admin.header, "Authorization", "xOAuthx"]);
       expect(status).toBe(byGeneration({ v6: 500, v7: 200 }));
@@ -91,6 +96,20 @@ describe.each(realUrl ? [realUrl] : ["v6", "v7"])("OBP %s", (which) => {
 
       const wrong = { kind: "direct_login", ...(await target.newUser()), password: "wrong", consumerKey: consumer.key };
       await expect(new SyncSession(wrong, target.obp, Date.now).open()).rejects.toThrow("status 401, OBP-20004");
+    });
+  });
+
+  describe("spellings of a path", () => {
+    test.each([".json", ".XML", ".c++", ";jsessionid=1/x", ".json;jsessionid"])("only v6 ignores %s", async (end) => {
+      expect((await target.call(`${BANKS}${end}`)).status).toBe(byGeneration({ v6: 200, v7: 404 }));
+    });
+
+    test("only v6 ignores a doubled slash", async () => {
+      expect((await target.call("GET v6.0.0//banks")).status).toBe(byGeneration({ v6: 200, v7: 404 }));
+    });
+
+    test.each([".nosuch", ".a.json", "%2Ejson", ";a=b", "/"])("%s is not ignored", async (end) => {
+      expect((await target.call(`${BANKS}${end}`)).status).toBe(404);
     });
   });
 

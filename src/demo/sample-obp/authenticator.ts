@@ -5,6 +5,8 @@ import { trimAsObp } from "../../request/accounts.js";
 import type { Caller, Consumer, Directory } from "./directory.js";
 import { NOT_LOGGED_IN, ObpError, type SampleRequest } from "./exchange.js";
 
+const UNEXPECTED = "OBP-50015: The server met an unexpected condition.";
+
 export class Authenticator {
   /** Earlier builds, and all of v6, notice the consent, Consumer-Key and DAuth headers in one letter case only. */
   build: "newest" | "earlier" = "newest";
@@ -49,7 +51,7 @@ export class Authenticator {
       return this.withUser(this.directory.consumers.get(id) ?? this.directory.addConsumer(id));
     }
     const [dauth] = this.linesOf(request, "DAuth");
-    if (dauth !== undefined) return this.withUser(this.withKey(this.gatewayClaims(request, dauth[1]).consumer_key));
+    if (dauth !== undefined) return this.byDAuth(request, dauth[1]);
     const siwe = firstHeader(request, "SIWE");
     if (siwe !== undefined) return this.byToken(/(?:^|,)\s*token[^=,]*="?([^",]*)/.exec(siwe)?.[1]);
     if (authorization !== undefined) throw new ObpError(401, "OBP-20080: The Authorization header is not supported.");
@@ -93,10 +95,19 @@ export class Authenticator {
   private byOAuth1(authorization: string): Caller {
     const parameters = parametersOf(authorization.replace("OAuth", ""));
     const token = parameters.get("oauth_token");
-    if (token === undefined) throw new ObpError(500, "OBP-50015: The server met an unexpected condition.");
+    if (token === undefined) throw new ObpError(500, UNEXPECTED);
     const caller = this.directory.tokens.get(token);
     if (caller !== undefined && caller.consumer?.key === parameters.get("oauth_consumer_key")) return caller;
     throw new ObpError(400, "OBP-50005: An unspecified or internal error occurred.");
+  }
+
+  /** v6 fails on a token that is no JWT, and serves one with an unknown key as a user of no Consumer. */
+  private byDAuth(request: SampleRequest, token: string): Caller {
+    if (this.isV6 && this.directory.gatewayHosts.has(request.clientAddress) && !token.includes("."))
+      throw new ObpError(500, UNEXPECTED);
+    const consumer = this.withKey(this.gatewayClaims(request, token).consumer_key);
+    if (this.isV6 && consumer === undefined) return { user: { id: "dauth", name: "dauth", password: "", roles: [] } };
+    return this.withUser(consumer);
   }
 
   private gatewayClaims(request: SampleRequest, token: string | undefined): Record<string, unknown> {

@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 import type { Server as GrpcServer } from "@grpc/grpc-js";
 import { linesOf } from "../../obp/obp-client.js";
 import { PathTree, variablesOf } from "../../request/routes/path-tree.js";
-import { servedSegments, withoutQuery } from "../../request/routes/spellings.js";
+import { beforeSessionId, servedSegments, withoutQuery } from "../../request/routes/spellings.js";
 import { apiEndpoints } from "./api-endpoints.js";
 import { Authenticator } from "./authenticator.js";
 import { consumerEndpoints } from "./consumer-endpoints.js";
@@ -19,6 +19,13 @@ import { recordEndpoints } from "./record-endpoints.js";
 import { reportEndpoints } from "./report-endpoints.js";
 import { startSignalService } from "./signal-service.js";
 import { subscriptionEndpoints } from "./subscription-endpoints.js";
+
+/** A few of the 450 that v6 takes off a path's last segment. */
+const V6_SUFFIX = /(?<=\/[^./]+)\.(json|xml|html|txt|x-png|c\+\+)$/i;
+
+function asV6Reads(path: string): string {
+  return beforeSessionId(path).replace(/\/+/g, "/").replace(V6_SUFFIX, "");
+}
 
 /** A stand-in for OBP, on loopback: as strict and as odd about credentials and paths. Its own quota is off unless asked for. */
 export class SampleObp {
@@ -74,7 +81,8 @@ export class SampleObp {
   /** What OBP makes of a request. */
   answer(request: SampleRequest): Reply {
     try {
-      const segments = servedSegments(withoutQuery(request.url));
+      const path = withoutQuery(request.url);
+      const segments = servedSegments(this.generation === "v6" ? asV6Reads(path) : path);
       const found = this.endpoints.first(request.method, segments);
       const version = versionNumber(segments[1]);
       if (found === undefined || version < (found.since ?? 0) || (this.generation === "v6" && version >= 7))
