@@ -20,6 +20,8 @@ export interface Generation {
   /** Whether a 0 in a record means no limit. Otherwise it blocks. */
   readonly zeroIsUnlimited: boolean;
   readonly acceptsOAuth1: boolean;
+  /** Whether the identity endpoint names a caller that has a certificate and no user. */
+  readonly namesByCertificate: boolean;
   /** Whether it has penalties, self-service limits and login limits of its own, besides the quota. */
   readonly hasAllLimiters: boolean;
   /** Whether its counters include the periods that have no limit. */
@@ -38,6 +40,7 @@ export const V7: Generation = {
   hasRecordsFeed: true,
   zeroIsUnlimited: false,
   acceptsOAuth1: false,
+  namesByCertificate: true,
   hasAllLimiters: true,
   countsEveryPeriod: true,
   functionsToExclude: [
@@ -59,6 +62,7 @@ export const V6: Generation = {
   hasRecordsFeed: false,
   zeroIsUnlimited: true,
   acceptsOAuth1: true,
+  namesByCertificate: false,
   hasAllLimiters: false,
   countsEveryPeriod: false,
   functionsToExclude: ["getCurrentConsumer", "getConsumers", "getCallsLimit", "getConsumerCallCounters"],

@@ -9,6 +9,9 @@ import { describeAnswer, type SyncSession } from "./sync-session.js";
 export const FEED_PATH = "/obp/v7.0.0/management/rate-limits";
 export const CONSUMERS_PATH = "/obp/v5.1.0/management/consumers";
 
+/** After all of a list has been read, OBP is left alone for this many times as long as that took. */
+export const REST_PER_READ = 9;
+
 /** Room for about half a million records. */
 export const FEED_LIMITS = { timeoutMs: 2 * MINUTE.ms, maxBytes: 400 * 1024 * 1024 };
 const ONE_CONSUMER_LIMITS = { ...FEED_LIMITS, timeoutMs: MINUTE.ms / 2 };
@@ -61,23 +64,31 @@ export async function readRecordsOf(session: SyncSession, consumerId: string): P
   return items;
 }
 
-/**
- * Consumers' names by their ids. Nothing else is kept, since the pages hold consumer keys. Some may be missing: pages
- * can shift, and OBP leaves out a Consumer with no creation time.
- */
+/** Consumers' names by their ids. Nothing else is kept, since the pages hold consumer keys. */
 export async function listConsumers(session: SyncSession): Promise<Map<string, string | undefined>> {
   const names = new Map<string, string | undefined>();
-  for (let offset = 0, known = -1; names.size > known; ) {
-    known = names.size;
-    // Oldest first, so that a new Consumer shifts no page.
+  await forEachConsumer(session, (id, consumer) => names.set(id, stringField(consumer, "app_name")));
+  return names;
+}
+
+/** The oldest first. Some may be missing or come twice: pages can shift, and OBP leaves out one with no creation time. */
+export async function forEachConsumer(
+  session: SyncSession,
+  visit: (id: string, consumer: unknown) => void,
+): Promise<void> {
+  const seen = new Set<string>();
+  for (let offset = 0, known = -1; seen.size > known; ) {
+    known = seen.size;
+    // In this order a new Consumer shifts no page.
     const path = `${CONSUMERS_PATH}?sort_direction=ASC&limit=${PAGE_LENGTH}&offset=${offset}`;
     await readList(session, { path, field: "consumers", role: "CanGetConsumers", limits: FEED_LIMITS }, (item) => {
       offset++;
       const id = stringField(item, "consumer_id");
-      if (id) names.set(id, stringField(item, "app_name"));
+      if (!id) return;
+      seen.add(id);
+      visit(id, item);
     });
   }
-  return names;
 }
 
 /** Hands over each item as it arrives. Rejects unless the list is whole, since a record's absence deletes it. */

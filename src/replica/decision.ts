@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import type { Call } from "../policy/call.js";
 import { outcomeOf } from "../policy/call.js";
+import { TOO_LONG } from "../policy/identification.js";
 import { QUOTA_CODE } from "../policy/messages.js";
 import type { Rules } from "../policy/pipeline.js";
 import type { Refused, Verdict } from "../policy/verdict.js";
@@ -43,7 +44,11 @@ const GRPC_UNAUTHENTICATED: Header = ["grpc-status", "16"];
 export function decisionOn(call: ReadCall, verdict: Verdict, request: HttpRequest, style: Style): Decision {
   const { mode, ietfHeaders } = style;
   if (mode === "off") return PASS;
-  if (verdict.kind === "refused") return denial(call, verdict, limitHeaders(verdict, ietfHeaders), request);
+  if (verdict.kind === "refused") {
+    // No limit has been reached, and the headers would say that one has.
+    const isTooLong = verdict.obpAnswer?.status === TOO_LONG;
+    return denial(call, verdict, isTooLong ? [] : limitHeaders(verdict, ietfHeaders), request);
+  }
   if (call.oversized !== undefined) return undecided(call, style);
   const logFields = logFieldsOf(call, verdict);
   if (mode === "shadow") return { ...PASS, logFields };

@@ -172,6 +172,7 @@ test.each([431, 413, 400])(
     const headers = tokenOf("suspended", `padding=${"x".repeat(8000)},`);
     const answers = await times(3, (at) => replica.call(BANKS, { headers, from: `192.0.2.${7 + at}` }));
     expect(statuses(answers)).toEqual([431, 431, 431]);
+    expect(answers[0].header["x-rate-limit-limit"]).toBeUndefined();
     expect([replica.lookUps.length, replica.failOpens, replica.outage.error]).toEqual([1, [], undefined]);
   },
 );

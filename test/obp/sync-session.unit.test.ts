@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { SampleObp } from "../../src/demo/sample-obp/sample-obp.js";
 import { forEachGently } from "../../src/obp/each-consumer.js";
+import { CertificateHolders } from "../../src/obp/identities/certificate-holders.js";
 import { joined, linesOf } from "../../src/obp/obp-client.js";
 import { SyncSession } from "../../src/obp/sync-session.js";
 
@@ -16,11 +17,13 @@ function inMemory(generation) {
     intercept: undefined,
     apiPath: (path) => path,
     send: async (request) => joined(await obp.sendForChunks(request)),
-    async sendForChunks({ method, path, headers }) {
+    async sendForChunks({ method, path, headers, onChunk }) {
       if (path === "/my/logins/direct") obp.logins++;
       const request = { method, url: path, headers: linesOf(headers), body: "", clientAddress: "" };
       const [status, json] = obp.intercept?.(request) ?? sample.answer(request);
-      return { status, headers: [], chunks: [Buffer.from(JSON.stringify(json))] };
+      const chunk = Buffer.from(JSON.stringify(json));
+      await onChunk?.(chunk);
+      return { status, headers: [], chunks: [chunk] };
     },
   };
   const { name, password } = directory.addUser("sync", ["CanGetConsumers"]);
@@ -73,4 +76,25 @@ test("work on Consumers goes two at a time, and stops at the first failure", asy
   };
   await expect(forEachGently([...Array(100).keys()], work)).rejects.toThrow("refused");
   expect({ most, running, started }).toEqual({ most: 2, running: 0, started: [0, 1, 2, 3, 4, 5] });
+});
+
+test("a certificate's holder is found in the list of Consumers, which is read once a minute at most", async () => {
+  const { directory, obp, session } = inMemory("v6");
+  const pem = (content) => `-----BEGIN CERTIFICATE-----${content}-----END CERTIFICATE-----`;
+  for (const id of ["holder", "copier"]) directory.addConsumer(id).certificates.push(pem("AAAA"));
+  let [now, lists] = [0, 0];
+  obp.intercept = ({ url }) => {
+    if (url.endsWith("offset=0")) lists++;
+  };
+  const holders = new CertificateHolders(session, () => now);
+  const idOf = async (...headers) => (await holders.of(headers))?.consumerId;
+
+  expect(await idOf("TPP-Signature-Certificate", pem("AAAA"))).toBe("holder");
+  expect(await idOf("PSD2-CERT", pem(" AA AA "), "TPP-Signature-Certificate", "other")).toBe("holder");
+  expect(await idOf("DirectLogin", "token=t", "PSD2-CERT", pem("AAAA"))).toBeUndefined();
+  directory.addConsumer("new").certificates.push(pem("BBBB"));
+  expect([await idOf("PSD2-CERT", pem("BBBB")), await idOf("PSD2-CERT", ""), lists]).toEqual([undefined, undefined, 1]);
+  now += 60_000;
+  await expect.poll(() => idOf("PSD2-CERT", pem("BBBB"))).toBe("new");
+  expect(lists).toBe(2);
 });

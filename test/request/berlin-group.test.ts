@@ -165,3 +165,25 @@ describe("the mutual TLS example", () => {
     await expect(stack.call(ACCOUNTS, { tls: { ca: server.cert }, headers })).rejects.toThrow();
   });
 });
+
+describe("on v6, which names nobody by a certificate alone", () => {
+  let holder = {};
+  const stack = useStack({
+    prepare(stack) {
+      stack.obp.generation = "v6";
+      holder = holderOf(stack, tpp);
+      stack.directory.addRecord(holder.id, { hour: 1 });
+      const settings = stack.syncSettings(["CanReadCallLimits", "CanGetConsumers"]);
+      for (const { scopes } of stack.directory.consumers.values()) scopes.push("CanGetCurrentConsumer");
+      stack.directory.allowEntitlementsOrScopes = true;
+      return settings;
+    },
+  });
+
+  test("a signed call meets its Consumer's quota, and a stranger's certificate is anonymous", async () => {
+    const call = (headers) => stack.call(ACCOUNTS, { headers: { ...headers, "Consent-ID": holder.consent } });
+    expect(await call(signedBy(tpp))).toMatchObject({ status: 200, limit: 1 });
+    expect((await call(signedBy(tpp))).status).toBe(429);
+    expect((await call(signedBy(rival, rival))).limit).toBe(1000);
+  });
+});

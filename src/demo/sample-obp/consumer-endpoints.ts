@@ -48,8 +48,15 @@ export function consumerEndpoints(directory: Directory): Endpoint[] {
   ];
 }
 
-function listed({ id, key, name, createdAt = 0 }: Consumer): object {
-  return { consumer_id: id, consumer_key: key, app_name: name, enabled: true, created: obpDate(createdAt) };
+function listed({ id, key, name, certificates: [certificate_pem = ""], createdAt = 0 }: Consumer): object {
+  return {
+    consumer_id: id,
+    consumer_key: key,
+    app_name: name,
+    certificate_pem,
+    enabled: true,
+    created: obpDate(createdAt),
+  };
 }
 
 function scopeJson(role_name: string): object {

@@ -9,6 +9,7 @@ import type { ObpClient, ObpResponse } from "../obp-client.js";
 import { asHeaderBytes } from "../obp-client.js";
 import type { SyncSession } from "../sync-session.js";
 import { describeAnswer } from "../sync-session.js";
+import { CertificateHolders } from "./certificate-holders.js";
 import type { ConsumerNames } from "./consumer-names.js";
 
 const ANSWER_LIMITS = { timeoutMs: 10_000, maxBytes: 128 * 1024 };
@@ -28,6 +29,7 @@ export type Answer = Extract<Identity, { kind: "consumer" | "unnamed" | "failed"
 export class IdentityEndpoint {
   private rejectsEveryone = false;
   private control: { readonly result: Promise<boolean>; validUntil: number } | undefined;
+  private readonly holders: CertificateHolders | undefined;
 
   constructor(
     private readonly obp: ObpClient,
@@ -36,14 +38,13 @@ export class IdentityEndpoint {
     readonly outage: Outage,
     private readonly names: ConsumerNames,
     private readonly onLookUp: (result: Answer["kind"] | "unknown") => void,
-  ) {}
+  ) {
+    this.holders = session && new CertificateHolders(session, () => performance.now());
+  }
 
   /** Undefined when OBP gives no answer that we understand. */
   async lookUp(headers: readonly string[], address: string | undefined): Promise<Answer | undefined> {
-    const forwarded = address === undefined ? headers : [...headers, "X-Forwarded-For", address];
-    const answer = await this.ask(forwarded.map(asHeaderBytes)).catch(
-      (error: unknown) => void this.outage.began(error),
-    );
+    const answer = await this.ask(headers, address).catch((error: unknown) => void this.outage.began(error));
     // A rejection may be OBP's own failure, so it ends no outage that the control call found.
     if (answer !== undefined && (answer.kind !== "failed" || !this.rejectsEveryone)) this.recovered();
     this.onLookUp(answer?.kind ?? "unknown");
@@ -91,10 +92,13 @@ export class IdentityEndpoint {
     this.outage.ended();
   }
 
-  private async ask(headers: readonly string[]): Promise<Answer> {
+  private async ask(credential: readonly string[], address: string | undefined): Promise<Answer> {
+    const headers = [...credential, ...(address === undefined ? [] : ["X-Forwarded-For", address])].map(asHeaderBytes);
     const send = ({ identityPath }: Generation): Promise<ObpResponse> =>
       this.obp.send({ method: "GET", path: this.obp.apiPath(identityPath), headers, ...ANSWER_LIMITS });
     let generation = await this.generation.get();
+    const holder = generation.namesByCertificate ? undefined : await this.holders?.of(credential);
+    if (holder !== undefined) return this.named(holder.consumerId, holder.name);
     let response = await send(generation);
     // OBP may have been rolled back to an older generation.
     if (response.status === 404 && generation !== (await this.generation.detect())) {
@@ -113,7 +117,10 @@ export class IdentityEndpoint {
     const json = parseJson(body.toString());
     const consumerId = stringField(json, "consumer_id");
     if (!consumerId) throw new Error(`GET ${generation.identityPath} answered 200 without a consumer_id`);
-    const name = stringField(json, generation.nameField);
+    return this.named(consumerId, stringField(json, generation.nameField));
+  }
+
+  private named(consumerId: string, name: string | undefined): Answer {
     if (name) void this.names.note(name, consumerId);
     return { kind: "consumer", consumerId };
   }

@@ -8,8 +8,6 @@ import type { Change } from "./record-view.js";
 
 /** How soon to try again when no replica is ready for want of a mirror, or the store is known to lack a change. */
 const RETRY_MS = 2 * SECOND.ms;
-/** After a poll OBP is left alone for this many times as long as it took. */
-export const REST_PER_POLL = 9;
 /** A poll that timed out says little of what the next will cost. */
 const MAX_REST_AFTER_FAILURE_MS = MINUTE.ms;
 /** How many Consumers one replica fetches at once after writes, and how many may wait. The next poll has the rest. */

@@ -5,11 +5,12 @@ import { repeat, until } from "../../base/loops.js";
 import { Outage } from "../../base/outage.js";
 import type { Settings } from "../../config/schema.js";
 import type { ObpGeneration } from "../../obp/generations.js";
+import { REST_PER_READ } from "../../obp/records-feed.js";
 import type { SyncSession } from "../../obp/sync-session.js";
 import { SECOND } from "../../policy/periods.js";
 import type { Mongo } from "../mongo.js";
 import { EmbeddedRecords } from "./embedded-records.js";
-import { Mirror, REST_PER_POLL } from "./mirror.js";
+import { Mirror } from "./mirror.js";
 import { blockedByZero } from "./mirror-plan.js";
 import { MongoRecords } from "./mongo-records.js";
 import { ObpRecords } from "./obp-records.js";
@@ -25,7 +26,7 @@ const CATCH_UP_MS = 15 * SECOND.ms;
 /** How often a replica checks whether a mirror is due. */
 const MIRROR_CHECK_MS = 500;
 /** Without MongoDB the replicas cannot share the polls, so each of the usual three rests for all. */
-const REST_PER_LONE_POLL = 3 * REST_PER_POLL;
+const REST_PER_LONE_POLL = 3 * REST_PER_READ;
 const BY_OBP = { by: "OBP" };
 
 /** Keeps this replica's view of the records current: from MongoDB, and through the mirror from OBP. */
@@ -65,7 +66,7 @@ export class RecordSync {
     const parts = { obp, log, now: Date.now };
     const write = (changes: readonly Change[]): Promise<void> => this.writer.write(changes, BY_OBP);
     this.obp = obp;
-    this.storeMirror = new Mirror({ ...parts, store, write, restPerPoll: REST_PER_POLL });
+    this.storeMirror = new Mirror({ ...parts, store, write, restPerPoll: REST_PER_READ });
     if (!(store instanceof MongoRecords)) return;
     this.memoryMirror = new Mirror({
       ...parts,
