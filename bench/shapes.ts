@@ -22,7 +22,7 @@ function signed({ cert, key }, digest = "d") {
   return { digest, "tpp-signature-certificate": btoa(cert), signature: `headers="digest", signature="${signature}"` };
 }
 
-export function shapes() {
+function shapes() {
   const large = newCertificate("large", ["-pkeyopt", "rsa_keygen_bits:4096"]);
   const exponent = newCertificate("exponent", [
     "-pkeyopt",

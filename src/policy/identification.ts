@@ -5,7 +5,7 @@ import type { FailOpenStores } from "./fail-open-stores.js";
 import type { Credential, Unknown } from "./identity.js";
 import { ANONYMOUS, type Identities, type Identity } from "./identity.js";
 import { authenticationMessage } from "./messages.js";
-import { HOUR, MINUTE } from "./periods.js";
+import { HOUR, MINUTE, SECOND } from "./periods.js";
 import { addressSubject } from "./subjects.js";
 import { type Refused, refused } from "./verdict.js";
 
@@ -115,10 +115,8 @@ export class Identification {
       },
     });
     if (identity.kind === "failed" && identity.status === TOO_LONG) {
-      const refusal = await this.ifFull(call, "wasted", NEVER);
-      return refusal
-        ? { ...refusal, message: "The credential is too long to look up.", obpAnswer: identity }
-        : identity;
+      const message = "The credential is too long to look up.";
+      return { ...refusalAsIfFull(call, NEVER, 0), message, obpAnswer: identity };
     }
     if (identity.kind !== "unknown") return identity;
     const refusal = await this.refuseUnknown(call, identity);
@@ -136,8 +134,7 @@ export class Identification {
       this.ifFull(call, "wasted", this.wastedWhileSlow),
     ]);
     if (!queued) return suspect ?? wasteful;
-    const usages = WAIT_A_SECOND.windows.map((window) => ({ window, count: window.limit, resetMs: window.period.ms }));
-    return suspect ?? wasteful ?? refusalOf(addressSubject("wasted", call), WAIT_A_SECOND, { admitted: false, usages });
+    return suspect ?? wasteful ?? refusalAsIfFull(call, WAIT_A_SECOND, SECOND.ms);
   }
 
   private async veto(call: Call): Promise<Refused | undefined> {
@@ -168,6 +165,12 @@ export class Identification {
 
 function refusalOf(subject: string, quota: Quota, tally: Tally): Refused {
   return refused({ limiter: "identity", subject, quota, tally }, authenticationMessage);
+}
+
+/** For a refusal that no counter decides. */
+function refusalAsIfFull(call: Call, quota: Quota, resetMs: number): Refused {
+  const usages = quota.windows.map((window) => ({ window, count: window.limit, resetMs }));
+  return refusalOf(addressSubject("wasted", call), quota, { admitted: false, usages });
 }
 
 function gatewayMark(call: Call): string {

@@ -119,11 +119,10 @@ export function readCredential(
   const byCertificate = proof.proven.length === 0 ? undefined : credentialOf(only(headers, proof.proven), address);
   if (byCertificateAlone) return { headers, credential: byCertificate, edits };
   const asked = hasConsent(headers) || proof.unproven.length === 0 ? headers : without(headers, proof.unproven);
-  // An OBP that takes no gateway's tokens would answer for the certificate, and any TPP could pass for a gateway.
-  if (byCertificate !== undefined && isFromGateway(asked))
-    return { headers, credential: credentialOf(without(asked, proof.proven), address, byCertificate), edits };
   const fallback = asked.size > proof.proven.length ? byCertificate : undefined;
-  return { headers, credential: credentialOf(asked, address, fallback), edits };
+  // An OBP that takes no gateway's tokens would answer for the certificate, and any TPP could pass for a gateway.
+  const first = byCertificate !== undefined && isFromGateway(asked) ? without(asked, proof.proven) : asked;
+  return { headers, credential: credentialOf(first, address, fallback), edits };
 }
 
 /**

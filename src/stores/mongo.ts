@@ -1,7 +1,10 @@
 import { type Db, MongoClient } from "mongodb";
 import { causeOf } from "../base/outage.js";
 import { InputError } from "../base/problems.js";
-import { SECOND } from "../policy/periods.js";
+import { MINUTE, SECOND } from "../policy/periods.js";
+
+/** How long a restore from a backup may take to refill a collection that it has dropped. */
+export const REFILL_MS = MINUTE.ms;
 
 /** The one connection to MongoDB, which every collection shares. */
 export interface Mongo {

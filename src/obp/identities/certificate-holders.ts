@@ -53,9 +53,9 @@ export class CertificateHolders {
     try {
       await forEachConsumer(this.session, (consumerId, consumer) => {
         const certificate = stringField(consumer, "certificate_pem");
+        const key = certificate && keyOf(certificate);
         // Anyone can register another's certificate, so the oldest Consumer keeps it.
-        if (certificate && !holders.has(keyOf(certificate)))
-          holders.set(keyOf(certificate), { consumerId, name: stringField(consumer, "app_name") });
+        if (key && !holders.has(key)) holders.set(key, { consumerId, name: stringField(consumer, "app_name") });
       });
       this.holders = holders;
       return holders;

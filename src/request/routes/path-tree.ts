@@ -50,7 +50,7 @@ export class PathTree<T extends Pattern> {
   }
 
   first(method: string, segments: readonly string[]): T | undefined {
-    const place = search(this.root, method, segments, 0);
+    const place = this.placeOf(method, segments);
     return place === NONE ? undefined : this.patterns[place];
   }
 

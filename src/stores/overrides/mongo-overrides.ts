@@ -5,7 +5,7 @@ import { repeat } from "../../base/loops.js";
 import { Outage } from "../../base/outage.js";
 import { inSlices } from "../../base/slices.js";
 import { HOUR, MINUTE } from "../../policy/periods.js";
-import type { Mongo } from "../mongo.js";
+import { type Mongo, REFILL_MS } from "../mongo.js";
 import type { RecordDocument } from "../records/mongo-collections.js";
 import type { OverrideStore } from "./override-store.js";
 import { type OverrideChange, OverrideView } from "./override-view.js";
@@ -16,8 +16,6 @@ import { overrideDocument, readOverride, sameOverride } from "./stored-override.
 const REFRESH_MS = 250;
 /** How long the document of an override that has ended or been removed stays. */
 const KEEP_ENDED_MS = HOUR.ms;
-/** How long a restore from a backup may take to refill the collection, from its first document. */
-const REFILL_MS = MINUTE.ms;
 
 /** Changes with any document, whoever wrote it, and needs no change stream. The collection is small. */
 const CHECKSUM = [{ $group: { _id: null, sum: { $sum: { $mod: [{ $toHashedIndexKey: "$$ROOT" }, 2 ** 31 - 1] } } } }];
@@ -133,6 +131,7 @@ export class MongoOverrides implements OverrideStore {
       else if (!(before && after && sameOverride(before, after))) changes.push({ id, after });
     }
     const vanished = this.view.all().filter(({ id, until }) => until > now && !seen.has(id));
+    // The time to refill runs from the first document.
     if (seen.size === 0 || this.holdUntil === undefined) this.holdUntil = now + REFILL_MS;
     // After so long without MongoDB, the mark of a removal may have come and gone.
     const wasAway = now - (this.readAt ?? now) >= KEEP_ENDED_MS;

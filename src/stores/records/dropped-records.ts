@@ -1,7 +1,4 @@
-import { MINUTE } from "../../policy/periods.js";
-
-/** How long a restore from a backup may take to refill the collection. */
-const REFILL_MS = MINUTE.ms;
+import { REFILL_MS } from "../mongo.js";
 
 /**
  * The keys of records that went with their collection, and that no mirror can put back. A restore drops the collection

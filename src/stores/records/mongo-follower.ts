@@ -191,8 +191,8 @@ export class MongoFollower {
       const change = { key, before: view.stored.get(key), after };
       if (change.before !== undefined) found.add(change.before);
       const isSame = sameRecord(change.before, after);
-      if (!isSame && !announced.has(key) && unsaved.holdsAgainst(change)) return;
-      if (!isSame && !announced.has(key) && after === undefined && dropped.hold(key)) return;
+      const isUnannounced = !isSame && !announced.has(key);
+      if (isUnannounced && (unsaved.holdsAgainst(change) || (after === undefined && dropped.hold(key)))) return;
       unsaved.delete(key);
       dropped.delete(key);
       if (!isSame) changes.push(change);
