@@ -11,6 +11,10 @@ export class DroppedRecords {
 
   constructor(private readonly now: () => number = () => performance.now()) {}
 
+  get knowsCollection(): boolean {
+    return this.collectionId !== undefined;
+  }
+
   /** Whether some are held whose time is up. */
   get areOverdue(): boolean {
     return this.held.size > 0 && this.now() >= this.holdUntil;

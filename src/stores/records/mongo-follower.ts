@@ -209,8 +209,9 @@ export class MongoFollower {
       }
       compare(key, record instanceof UnreadableRecord ? undefined : record);
     }
-    // After the reading, so that a drop in the middle of it is noticed.
-    dropped.noteCollection(await this.collections.recordsUuid());
+    // After the reading, so that a drop in the middle of it is noticed. The limiter's own changes do not wait for it.
+    const mayShowDrop = ids === undefined || [...missing].some((key) => !announced.has(key));
+    if (mayShowDrop || !dropped.knowsCollection) dropped.noteCollection(await this.collections.recordsUuid());
     for (const key of missing) compare(key, undefined);
     if (ids === undefined) {
       await forEachInSlices(view, ({ id }) => {
